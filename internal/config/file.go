@@ -1,0 +1,159 @@
+// Package config reads and checks muster.yaml.
+//
+// The types are the one description of the format. Their tags drive the decoder, the JSON Schema
+// and the reference:
+//
+//	yaml     the key
+//	doc      one sentence for users
+//	enum     the allowed values, separated by commas
+//	default  the value when the key is absent
+//	path     "file" or "any" (must exist), or "out" (need not); made absolute from the file's folder
+//	required "true"
+package config
+
+import "time"
+
+// File is a whole muster.yaml.
+type File struct {
+	Name    string             `yaml:"name" doc:"The stack's name, shown in tags and reports. The default is the folder's name."`
+	Vars    map[string]*string `yaml:"vars" doc:"Variables and their defaults. One without a value must be given with --var."`
+	Secrets map[string]Secret  `yaml:"secrets" doc:"Where secrets come from. One that is not listed is the environment variable of its name."`
+	State   string             `yaml:"state" doc:"Keep the journal at s3://BUCKET/PREFIX or gs://BUCKET/PREFIX, not in .muster/."`
+	// Groups is a mapping in the file; its order is kept.
+	Groups []*Group `yaml:"groups" required:"true" doc:"Groups of machines, by name."`
+
+	// Path is the absolute path of the file.
+	Path string `yaml:"-"`
+	// Warnings is what the reader has to say about a file that it accepted.
+	Warnings []string `yaml:"-"`
+}
+
+// Secret names exactly one source.
+type Secret struct {
+	Env     string `yaml:"env" doc:"An environment variable."`
+	File    string `yaml:"file" path:"file" doc:"A file. Its last newline is dropped."`
+	Command string `yaml:"command" doc:"A shell command on this computer that prints the secret."`
+}
+
+// Group is a set of like machines: exactly one of the existing hosts, EC2, GCE, QEMU or Sandbox.
+type Group struct {
+	Name string `yaml:"-"`
+
+	Hosts     List     `yaml:"hosts" doc:"Machines that exist already, as [user@]host[:port] or ssh_config aliases. They are never deleted."`
+	Inventory string   `yaml:"inventory" path:"any" doc:"An Ansible inventory, its JSON, or a plain list, to take existing hosts from."`
+	Limit     string   `yaml:"limit" doc:"An Ansible host pattern that narrows the inventory."`
+	EC2       *EC2     `yaml:"ec2" doc:"Launch on Amazon EC2."`
+	GCE       *GCE     `yaml:"gce" doc:"Launch on Google Compute Engine."`
+	QEMU      *QEMU    `yaml:"qemu" doc:"Launch virtual machines on this computer."`
+	Sandbox   *Sandbox `yaml:"sandbox" doc:"Launch throwaway Linux machines in namespaces on this computer."`
+
+	Count    int           `yaml:"count" default:"1" doc:"How many machines to launch."`
+	TTL      time.Duration `yaml:"ttl" doc:"How long a launched machine lives before it ends itself."`
+	UserData Content       `yaml:"user_data" doc:"What a launched machine runs at first boot: a file, or {content: TEXT}."`
+
+	Needs   List    `yaml:"needs" doc:"Groups that must finish their steps before this one starts its own."`
+	SSH     SSH     `yaml:"ssh" doc:"How to log in."`
+	Ready   Ready   `yaml:"ready" doc:"When a host counts as ready."`
+	Rollout Rollout `yaml:"rollout" doc:"How many hosts are worked on at once."`
+	Steps   []Step  `yaml:"steps" doc:"What to do on each host, in order."`
+	Image   *Image  `yaml:"image" doc:"What bake makes."`
+}
+
+// Provider returns the key of the group's provider, or "" for hosts that exist already.
+func (g *Group) Provider() string {
+	switch {
+	case g.EC2 != nil:
+		return "ec2"
+	case g.GCE != nil:
+		return "gce"
+	case g.QEMU != nil:
+		return "qemu"
+	case g.Sandbox != nil:
+		return "sandbox"
+	}
+	return ""
+}
+
+// List is a list of strings that may be written as one string.
+type List []string
+
+// Content is written as a path, or as {content: TEXT}. After loading, Text holds the content either way.
+type Content struct {
+	Path string
+	Text string
+}
+
+// Share is a number of hosts, written as 5 or as "10%". The zero value is not set.
+type Share struct {
+	Set     bool
+	Number  int
+	Percent bool
+}
+
+// Of returns the share of total, rounded down.
+func (s Share) Of(total int) int {
+	if s.Percent {
+		return total * s.Number / 100
+	}
+	return s.Number
+}
+
+// Rollout limits the harm that a bad step can do to a group.
+type Rollout struct {
+	Batch       Share `yaml:"batch" doc:"Run the steps on this many hosts, or this percentage, and finish them before the next batch."`
+	MaxFailures Share `yaml:"max_failures" doc:"Start no more hosts once more than this many, or this percentage, have failed."`
+}
+
+// SSH says how to log in to a group's hosts.
+type SSH struct {
+	User             string     `yaml:"user" doc:"The login user."`
+	Port             int        `yaml:"port" doc:"The port of sshd."`
+	Key              string     `yaml:"key" path:"file" doc:"A private key. It is offered alone, with KEY-cert.pub if that exists."`
+	Passphrase       Text       `yaml:"passphrase" doc:"The key's passphrase, from a secret."`
+	Password         Text       `yaml:"password" doc:"The login password, from a secret."`
+	SudoPassword     Text       `yaml:"sudo_password" doc:"The password for sudo, from a secret."`
+	Fallback         []Fallback `yaml:"fallback" doc:"Logins to try when the first does not work, in order: \"root@:22\", or {login, key}."`
+	KnownHosts       string     `yaml:"known_hosts" path:"out" doc:"The known_hosts file for hosts that exist already."`
+	Strict           bool       `yaml:"strict" doc:"Refuse a host that known_hosts does not list."`
+	TrustOnFirstUse  bool       `yaml:"trust_on_first_use" doc:"Accept the first host key of a launched machine whose key cannot be learnt beforehand."`
+	Config           string     `yaml:"config" path:"file" doc:"An ssh_config file to read instead of the usual ones."`
+	Jump             List       `yaml:"jump" doc:"Jump hosts, nearest first."`
+	JumpKey          string     `yaml:"jump_key" path:"file" doc:"A private key for the jump hosts."`
+	ProxyCommand     string     `yaml:"proxy_command" doc:"A command whose stdin and stdout reach sshd, as in ssh_config."`
+	ForwardAgent     bool       `yaml:"forward_agent" doc:"Let steps use this computer's ssh-agent while muster is connected."`
+	LegacyAlgorithms bool       `yaml:"legacy_algorithms" doc:"Also allow SHA-1, for very old servers."`
+}
+
+// Fallback is written as a login, or as a mapping.
+type Fallback struct {
+	Login string `yaml:"login" required:"true" doc:"[user@][host][:port]. What is left out stays as in the first login."`
+	Key   string `yaml:"key" path:"file" doc:"A private key for this login."`
+}
+
+// Ready tunes the wait for a host.
+type Ready struct {
+	Timeout time.Duration `yaml:"timeout" default:"10m" doc:"How long to wait, at first and after each lost connection."`
+	Skip    List          `yaml:"skip" enum:"sudo,cloud-init,startup-script,package-lock,shutdown" doc:"Built-in checks to switch off."`
+	Strict  bool          `yaml:"strict" doc:"Fail on cloud-init's warnings too, and on its errors however old."`
+	Checks  []Check       `yaml:"checks" doc:"Your own checks, which run after the built-in ones."`
+}
+
+// Check is exactly one of Run, File, Port and Unit.
+type Check struct {
+	Name string `yaml:"name" doc:"What to call the check in reports."`
+	Run  string `yaml:"run" doc:"A command that must exit 0."`
+	File string `yaml:"file" doc:"A path on the host that must exist."`
+	Port int    `yaml:"port" doc:"A TCP port that the host must listen on."`
+	Unit string `yaml:"unit" doc:"A systemd unit that must be active."`
+	Sudo bool   `yaml:"sudo" doc:"Check as root."`
+}
+
+// Image is what bake makes of a group.
+type Image struct {
+	Name        string            `yaml:"name" required:"true" doc:"The image's name. For qemu and the sandbox, the file's name."`
+	Description string            `yaml:"description" doc:"A description, in the clouds."`
+	Family      string            `yaml:"family" doc:"The image family, on GCE."`
+	Tags        map[string]string `yaml:"tags" doc:"Tags on EC2, labels on GCE."`
+	Dir         string            `yaml:"dir" path:"out" default:"." doc:"The folder for an image that is a file."`
+	Seal        bool              `yaml:"seal" default:"true" doc:"Remove muster's key and the machine's identity before imaging."`
+}

@@ -1,0 +1,92 @@
+package config
+
+import "time"
+
+// Step is exactly one action, and the settings that every action takes.
+type Step struct {
+	Run     string       `yaml:"run" doc:"Shell lines, as text or as a list. They share one shell that stops at the first error."`
+	Script  string       `yaml:"script" path:"file" doc:"A script on this computer, run on the host by the interpreter in its first line."`
+	File    *FileStep    `yaml:"file" doc:"Put a file, a folder or text on the host."`
+	Fetch   *FetchStep   `yaml:"fetch" doc:"Copy a file or a folder from the host."`
+	Reboot  *RebootStep  `yaml:"reboot" doc:"Reboot, and wait until the host is ready again."`
+	Local   string       `yaml:"local" doc:"Shell lines to run on this computer, once for each host."`
+	Ansible *AnsibleStep `yaml:"ansible" doc:"Run a playbook."`
+	Chef    *ChefStep    `yaml:"chef" doc:"Bootstrap the host with Chef or Cinc."`
+
+	Name        string          `yaml:"name" doc:"What to call the step in reports and in --from."`
+	Sudo        bool            `yaml:"sudo" doc:"Run as root."`
+	Env         map[string]Text `yaml:"env" doc:"Environment variables. This is how values reach a script."`
+	Args        []Text          `yaml:"args" doc:"Arguments for a script."`
+	Shell       string          `yaml:"shell" doc:"The interpreter and its options, such as \"bash -eu\", in place of the default."`
+	KeepCRLF    bool            `yaml:"keep_crlf" doc:"Leave a script's Windows line ends and BOM as they are."`
+	Dir         string          `yaml:"dir" doc:"The folder to run in."`
+	Timeout     time.Duration   `yaml:"timeout" doc:"End each attempt after this long."`
+	IdleTimeout time.Duration   `yaml:"idle_timeout" doc:"End an attempt that prints nothing for this long."`
+	Retries     int             `yaml:"retries" doc:"How often to try again after a failure. An unknown outcome is never retried."`
+	OKExitCodes []int           `yaml:"ok_exit_codes" doc:"The exit statuses that count as success. The default is 0 alone."`
+	Reconnect   bool            `yaml:"reconnect" doc:"Log in afresh after the step."`
+	Reboots     bool            `yaml:"reboots" doc:"The script reboots the host itself: wait for the new boot, which counts as success."`
+	Always      bool            `yaml:"always" doc:"Run on every up, even if done before."`
+	PauseBefore time.Duration   `yaml:"pause_before" doc:"Wait this long first. A ready check is nearly always better."`
+}
+
+// FileStep puts From or Content at To.
+type FileStep struct {
+	From    string `yaml:"from" path:"any" doc:"A file or folder on this computer."`
+	Content *Text  `yaml:"content" doc:"The file's text, in place of from."`
+	To      Text   `yaml:"to" required:"true" doc:"The path on the host."`
+	Mode    string `yaml:"mode" doc:"The mode in octal, such as \"0644\"."`
+	Owner   string `yaml:"owner" doc:"USER or USER:GROUP."`
+}
+
+// FetchStep copies From on the host into the folder To.
+type FetchStep struct {
+	From Text `yaml:"from" required:"true" doc:"A file or folder on the host."`
+	To   Text `yaml:"to" required:"true" doc:"A folder on this computer, relative to the file."`
+}
+
+// RebootStep reboots the host.
+type RebootStep struct {
+	Command string `yaml:"command" doc:"The command that reboots, in place of the usual one."`
+}
+
+// AnsibleStep runs ansible-playbook.
+type AnsibleStep struct {
+	Playbook  string           `yaml:"playbook" path:"file" required:"true" doc:"The playbook."`
+	ExtraVars map[string]Value `yaml:"extra_vars" doc:"Extra variables."`
+	Tags      List             `yaml:"tags" doc:"Run only these tags."`
+	SkipTags  List             `yaml:"skip_tags" doc:"Leave out these tags."`
+	Args      List             `yaml:"args" doc:"More arguments for ansible-playbook."`
+	Groups    List             `yaml:"groups" doc:"More inventory groups that the hosts belong to."`
+	Command   string           `yaml:"command" default:"ansible-playbook" doc:"The program to run."`
+	OnHost    bool             `yaml:"on_host" doc:"Upload the playbook's folder and run it on each host."`
+}
+
+// ChefStep does what knife bootstrap does.
+type ChefStep struct {
+	Server        string                      `yaml:"server" doc:"The Chef server's URL. The default comes from ~/.chef/credentials."`
+	Profile       string                      `yaml:"profile" doc:"The profile in ~/.chef/credentials."`
+	User          string                      `yaml:"user" doc:"The user or client that muster acts as on the server."`
+	Key           string                      `yaml:"key" path:"file" doc:"That user's private key."`
+	ValidatorName string                      `yaml:"validator_name" doc:"The validator client's name."`
+	ValidatorKey  string                      `yaml:"validator_key" path:"file" doc:"Register with this validator key, not as the user."`
+	NodeName      Text                        `yaml:"node_name" doc:"The node's name."`
+	Replace       bool                        `yaml:"replace" doc:"Replace a node and client of that name which muster did not make."`
+	RunList       List                        `yaml:"run_list" doc:"Recipes and roles."`
+	Environment   string                      `yaml:"environment" doc:"The Chef environment."`
+	PolicyName    string                      `yaml:"policy_name" doc:"The policy, in place of a run list."`
+	PolicyGroup   string                      `yaml:"policy_group" doc:"The policy's group."`
+	Attributes    map[string]Value            `yaml:"attributes" doc:"Attributes for the first run."`
+	Tags          List                        `yaml:"tags" doc:"The node's tags."`
+	DataBagSecret Text                        `yaml:"data_bag_secret" doc:"The secret for encrypted data bags, from a secret."`
+	TrustedCerts  string                      `yaml:"trusted_certs" path:"any" doc:"A certificate, or a folder of them, for the node and muster to trust."`
+	SSLVerify     bool                        `yaml:"ssl_verify" default:"true" doc:"Verify the server's certificate."`
+	Hints         map[string]map[string]Value `yaml:"hints" doc:"Ohai hints, by name. The cloud's own is added by itself."`
+	Product       string                      `yaml:"product" enum:"chef,cinc" default:"chef" doc:"Which client to run."`
+	Version       string                      `yaml:"version" doc:"The client's version."`
+	Install       bool                        `yaml:"install" default:"true" doc:"Install the client if it is missing or has another version."`
+	InstallURL    Text                        `yaml:"install_url" doc:"The URL of an install.sh or of a package."`
+	InstallScript string                      `yaml:"install_command" doc:"Shell lines that install the client, in place of install_url."`
+	Proxy         Text                        `yaml:"proxy" doc:"An HTTP proxy for the node."`
+	License       string                      `yaml:"license" enum:"accept,accept-silent,accept-no-persist" doc:"Your acceptance of Chef's licence. Cinc needs none."`
+}

@@ -1,0 +1,109 @@
+// Package fault holds the errors that decide muster's exit code, and the hints that go with them.
+package fault
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// UsageError is a wrong flag, file or setting.
+type UsageError struct{ Err error }
+
+func (e *UsageError) Error() string { return e.Err.Error() }
+func (e *UsageError) Unwrap() error { return e.Err }
+
+// Usagef returns a UsageError.
+func Usagef(format string, args ...any) error {
+	return &UsageError{Err: fmt.Errorf(format, args...)}
+}
+
+// NotReadyError is a host that did not become ready.
+type NotReadyError struct {
+	Host string
+	// Check is the check that it was stuck on, from Since.
+	Check string
+	Since time.Time
+	// Hopeless means that muster stopped before the timeout, because waiting could not help.
+	Hopeless bool
+	// Log is the end of the host's own log or console, if there is one.
+	Log string
+	Err error
+}
+
+func (e *NotReadyError) Error() string {
+	text := fmt.Sprintf("not ready in time: stuck on %s since %s: %v", e.Check, e.Since.Format(time.TimeOnly), e.Err)
+	if e.Hopeless {
+		text = fmt.Sprintf("will not become ready: %s: %v", e.Check, e.Err)
+	}
+	if log := strings.TrimSpace(e.Log); log != "" {
+		text += "\n" + log
+	}
+	return text
+}
+
+func (e *NotReadyError) Unwrap() error { return e.Err }
+
+// ErrOutcomeUnknown marks a command that may have run in part or in full. It is never run again unasked.
+var ErrOutcomeUnknown = errors.New("its outcome is unknown")
+
+// ExitError is a command that ended with a status that was not accepted.
+type ExitError struct{ Code int }
+
+func (e *ExitError) Error() string { return fmt.Sprintf("exit status %d", e.Code) }
+
+// StepError is a step that failed on one host.
+type StepError struct {
+	Host, Step string
+	Err        error
+}
+
+func (e *StepError) Error() string { return fmt.Sprintf("step %q failed: %v", e.Step, e.Err) }
+func (e *StepError) Unwrap() error { return e.Err }
+
+// ProviderError is a failure of a cloud or of a local provider, or a machine that it took away.
+type ProviderError struct {
+	Provider string
+	Err      error
+}
+
+func (e *ProviderError) Error() string { return e.Provider + ": " + e.Err.Error() }
+func (e *ProviderError) Unwrap() error { return e.Err }
+
+// LeftoverError lists what may still exist, and cost money, after a teardown.
+type LeftoverError struct {
+	Resources []string
+	Err       error
+}
+
+func (e *LeftoverError) Error() string {
+	text := "these may be left behind:\n  " + strings.Join(e.Resources, "\n  ")
+	if e.Err != nil {
+		text += "\n" + e.Err.Error()
+	}
+	return text
+}
+
+func (e *LeftoverError) Unwrap() error { return e.Err }
+
+type hinted struct {
+	error
+	hint string
+}
+
+func (h hinted) Unwrap() error { return h.error }
+
+// WithHint attaches the likely cure to err. The hint is not part of its text.
+func WithHint(err error, hint string) error {
+	if err == nil || hint == "" {
+		return err
+	}
+	return hinted{err, hint}
+}
+
+// Hint returns the outermost hint in err, or "".
+func Hint(err error) string {
+	h, _ := errors.AsType[hinted](err)
+	return h.hint
+}

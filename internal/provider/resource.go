@@ -1,0 +1,84 @@
+package provider
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/muster/muster/internal/config"
+)
+
+// Kind is a type of resource. Providers add their own, such as "security group".
+type Kind string
+
+// The kinds that the caller treats specially.
+const (
+	KindMachine Kind = "machine"
+	// KindImage is an image that is not finished.
+	KindImage Kind = "image"
+)
+
+// State is where a resource is in its life.
+type State string
+
+// The values of State. A resource that is not a machine is Running for as long as it exists.
+const (
+	Pending  State = "pending"
+	Running  State = "running"
+	Stopping State = "stopping"
+	// Stopped keeps its disk, and can be started.
+	Stopped State = "stopped"
+	// Dying is on its way to Gone.
+	Dying State = "dying"
+	// Gone costs nothing and needs no deleting, though it may be listed for a while.
+	Gone State = "gone"
+)
+
+// Resource is one thing that a stack made.
+type Resource struct {
+	Kind Kind `json:"kind"`
+	// ID is all that the provider needs to address the resource.
+	ID      string    `json:"id"`
+	Stack   Stack     `json:"stack"`
+	Group   string    `json:"group,omitempty"`
+	Created time.Time `json:"created,omitzero"`
+	Expires time.Time `json:"expires,omitzero"`
+	State   State     `json:"state,omitempty"`
+
+	// Token is the Order that made the resource, and Slot its place in that order's Machines.
+	Token string `json:"token,omitempty"`
+	Slot  int    `json:"slot,omitempty"`
+	// Address is where to reach a machine. It is empty until it is known.
+	Address string `json:"address,omitempty"`
+	// PrivateAddress is where other machines reach it, if that differs.
+	PrivateAddress string `json:"private_address,omitempty"`
+	// Ports maps the machine's ports to those at Address, where they are forwarded.
+	Ports map[int]int `json:"ports,omitempty"`
+
+	// Cause is why a machine died or stopped, in the provider's words, classified like an error of Create.
+	Cause error `json:"-"`
+}
+
+func (r Resource) String() string { return fmt.Sprintf("%s %s", r.Kind, r.ID) }
+
+// Query selects resources by their tags. The empty Query selects all that muster made.
+type Query struct {
+	StackID string
+	// StackName matches the name as the provider's tags can hold it.
+	StackName string
+}
+
+// Scope resolves the references that are known before the machine exists.
+func (m Machine) Scope(group string) config.Scope {
+	return func(reference string) (string, error) {
+		switch reference {
+		case "host.name":
+			return m.Name, nil
+		case "host.index":
+			return strconv.Itoa(m.Index), nil
+		case "host.group":
+			return group, nil
+		}
+		return "", fmt.Errorf("%s is not known at launch; only host.name, host.index and host.group are", reference)
+	}
+}
