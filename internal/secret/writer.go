@@ -1,0 +1,72 @@
+package secret
+
+import "io"
+
+// Writer returns a writer that masks one stream, however it is cut into writes. It holds back only
+// what may be the start of a secret, until the next write or Close. Close leaves w open.
+func (s *Set) Writer(w io.Writer) io.WriteCloser { return &writer{set: s, out: w} }
+
+type writer struct {
+	set *Set
+	out io.Writer
+
+	automaton *automaton
+	at        int32
+	// held is the end of the stream, from offset on, that is not yet decided.
+	held   []byte
+	offset int64
+	// spans are the secrets that end after offset. One that starts before it has had its mask written.
+	spans []span
+}
+
+func (w *writer) Write(p []byte) (int, error) {
+	a := w.set.automaton()
+	if a == nil {
+		return w.out.Write(p)
+	}
+	if a != w.automaton {
+		w.automaton = a
+		w.at, w.spans = a.scan(0, w.held, w.offset, w.spans)
+	}
+	w.at, w.spans = a.scan(w.at, p, w.offset+int64(len(w.held)), w.spans)
+	data := p
+	if len(w.held) > 0 {
+		data = append(w.held, p...)
+	}
+	if err := w.release(data, len(data)-int(a.nodes[w.at].open)); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
+
+func (w *writer) Close() error {
+	w.at = 0
+	return w.release(w.held, len(w.held))
+}
+
+// release writes the first n bytes of data, masked, and holds the rest.
+func (w *writer) release(data []byte, n int) error {
+	out, end := data[:n], w.offset+int64(n)
+	if len(w.spans) > 0 && w.spans[0].start < end {
+		out = make([]byte, 0, n+len(Masked))
+		next := 0
+		for len(w.spans) > 0 && w.spans[0].start < end {
+			found := w.spans[0]
+			if found.start >= w.offset {
+				out = append(append(out, data[next:found.start-w.offset]...), Masked...)
+			}
+			next = int(min(found.end, end) - w.offset)
+			if found.end > end {
+				break
+			}
+			w.spans = w.spans[1:]
+		}
+		out = append(out, data[next:n]...)
+	}
+	var err error
+	if len(out) > 0 {
+		_, err = w.out.Write(out)
+	}
+	w.held, w.offset = append(w.held[:0], data[n:]...), end
+	return err
+}
