@@ -1,0 +1,19 @@
+#!/bin/sh
+# Powers the machine off at the time in the file, unless that changes or goes first.
+PATH=$PATH:/usr/sbin:/usr/bin:/sbin:/bin
+file=/etc/muster-ttl/expires
+read -r expires <"$file" || exit 0
+while read -r current <"$file" && [ "$current" = "$expires" ]; do
+	left=$((expires - $(date +%s)))
+	if [ "$left" -gt 0 ]; then
+		# Short naps follow a clock that is set, and a machine that was suspended.
+		sleep $((left < 30 ? left : 30))
+	elif [ -z "${asked-}" ]; then
+		asked=1
+		echo "muster: the ttl has run out" >/dev/console
+		poweroff && sleep 120
+	else
+		sync
+		poweroff -f || sleep 30
+	fi
+done

@@ -1,0 +1,45 @@
+package cloudinit
+
+import (
+	_ "embed"
+	"strconv"
+	"strings"
+	"time"
+)
+
+var (
+	//go:embed timer-install.sh
+	timerInstall string
+	//go:embed timer-watch.sh
+	timerWatch string
+	//go:embed timer-remove.sh
+	timerRemove string
+)
+
+// TimerScript returns a script for root that makes the machine power itself off at that time,
+// however often it reboots first. It replaces any earlier timer. Nothing is scheduled with init
+// beforehand, so the timer never looks like a pending shutdown.
+func TimerScript(expires time.Time) string {
+	return "#!/bin/sh\n" +
+		assign("expires", strconv.FormatInt(expires.Unix(), 10)) +
+		assign("watcher", body(timerWatch)) +
+		body(timerInstall)
+}
+
+// TimerRemovalScript returns a script for root that removes the timer, if there is one.
+func TimerRemovalScript() string { return timerRemove }
+
+func assign(name, value string) string {
+	return name + "='" + strings.ReplaceAll(value, "'", `'\''`) + "'\n"
+}
+
+// body drops a script's comments and blank lines, since user data has little room.
+func body(script string) string {
+	var kept strings.Builder
+	for line := range strings.Lines(script) {
+		if text := strings.TrimSpace(line); text != "" && !strings.HasPrefix(text, "#") {
+			kept.WriteString(line)
+		}
+	}
+	return kept.String()
+}
