@@ -7,8 +7,10 @@
 //	doc      one sentence for users
 //	enum     the allowed values, separated by commas
 //	default  the value when the key is absent
-//	path     "file" or "any" (must exist), or "out" (need not); made absolute from the file's folder
+//	path     "file", "file-or-url" or "any" (must exist), or "out" (need not); made absolute from the file's folder
 //	required "true"
+//
+// A type states its other rules in a method, check() []mistake, which the decoder calls once the type's own keys are read.
 package config
 
 import "time"
@@ -26,6 +28,8 @@ type File struct {
 	Path string `yaml:"-"`
 	// Warnings is what the reader has to say about a file that it accepted.
 	Warnings []string `yaml:"-"`
+
+	secretNames []string
 }
 
 // Secret names exactly one source.

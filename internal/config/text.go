@@ -16,30 +16,52 @@ type Scope func(reference string) (string, error)
 // Literal returns the Text that renders as s.
 func Literal(s string) Text { return Text(strings.ReplaceAll(s, "${{", "$${{")) }
 
+// dollarSign is the reference that stands for a "$" right before another reference, where "$${{" would be an escape.
+const dollarSign = "'$'"
+
+// LiteralBeforeReference is Literal for text that a reference follows at once.
+func LiteralBeforeReference(s string) string {
+	trimmed := strings.TrimRight(s, "$")
+	return string(Literal(trimmed)) + strings.Repeat("${{ "+dollarSign+" }}", len(s)-len(trimmed))
+}
+
 // Render fills in the references. Their values are never read as references themselves.
 func (t Text) Render(scope Scope) (string, error) {
 	var out strings.Builder
+	err := t.scan(func(text string) { out.WriteString(text) }, func(reference string) error {
+		value, err := scope(reference)
+		out.WriteString(value)
+		return err
+	})
+	if err != nil {
+		return "", err
+	}
+	return out.String(), nil
+}
+
+// scan passes on the parts of t, in order.
+func (t Text) scan(literal func(string), reference func(string) error) error {
 	rest := string(t)
 	for {
 		before, after, found := strings.Cut(rest, "${{")
-		out.WriteString(before)
+		literal(before)
 		if !found {
-			return out.String(), nil
+			return nil
 		}
 		if strings.HasSuffix(before, "$") {
-			out.WriteString("{{")
+			literal("{{")
 			rest = after
 			continue
 		}
-		reference, after, closed := strings.Cut(after, "}}")
+		name, after, closed := strings.Cut(after, "}}")
 		if !closed {
-			return "", fmt.Errorf("${{ has no closing }}; write $${{ for the characters themselves")
+			return fmt.Errorf("${{ has no closing }}; write $${{ for the characters themselves")
 		}
-		value, err := scope(strings.TrimSpace(reference))
-		if err != nil {
-			return "", err
+		if name = strings.TrimSpace(name); name == dollarSign {
+			literal("$")
+		} else if err := reference(name); err != nil {
+			return err
 		}
-		out.WriteString(value)
 		rest = after
 	}
 }

@@ -1,0 +1,208 @@
+package config
+
+import (
+	"cmp"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/muster/muster/internal/source"
+)
+
+// maxMistakes is where the decoder stops looking.
+const maxMistakes = 200
+
+// decoder fills the types of this package from nodes, as their tags say.
+type decoder struct {
+	reader
+	dir      string
+	options  Options
+	now      time.Time
+	vars     map[string]*variable
+	filled   int
+	fields   map[reflect.Type][]field
+	uses     []use
+	warnings []string
+
+	// Where the decoder is: in which group, and below which keys.
+	group string
+	trail []field
+	// sections holds the mappings that enclose the current value, innermost last.
+	sections []reflect.Type
+}
+
+func (d *decoder) fieldsOf(t reflect.Type) []field {
+	fields, known := d.fields[t]
+	if !known {
+		fields = fieldsOf(t)
+		d.fields[t] = fields
+	}
+	return fields
+}
+
+// decode stores n in v, and reports whether v now says what the user meant.
+func (d *decoder) decode(n *node, v reflect.Value, f field) bool {
+	if len(d.mistakes) > maxMistakes {
+		return false
+	}
+	switch target := v.Addr().Interface().(type) {
+	case *[]*Group:
+		return d.groups(n, target)
+	case *Text:
+		return d.text(n, target, f)
+	case *Value:
+		return d.value(n, target, f)
+	case *Content:
+		return d.content(n, target, f)
+	case *Share:
+		return d.share(n, target, f)
+	case *time.Duration:
+		return d.duration(n, target, f)
+	}
+	switch v.Kind() {
+	case reflect.Pointer:
+		v.Set(reflect.New(v.Type().Elem()))
+		return d.decode(n, v.Elem(), f)
+	case reflect.Struct:
+		return d.section(n, v, f)
+	case reflect.Slice:
+		items, ok := n.list(), true
+		v.Set(reflect.MakeSlice(v.Type(), len(items), len(items)))
+		for i, item := range items {
+			if item.kind == nullNode && item.text == "" {
+				ok = d.refuse(item, "%s has an empty item", f.key)
+				continue
+			}
+			ok = d.decode(item, v.Index(i), f) && ok
+		}
+		return ok
+	case reflect.Map:
+		return d.dictionary(n, v, f)
+	case reflect.Bool:
+		return d.boolean(n, v, f)
+	case reflect.Int, reflect.Int32, reflect.Int64:
+		return d.integer(n, v, f)
+	case reflect.String:
+		text, ok := d.str(n, f)
+		v.SetString(text)
+		return ok
+	}
+	panic("config: no decoder for " + v.Type().String())
+}
+
+// refuse reports a mistake, and returns false for the caller to pass on.
+func (d *decoder) refuse(n *node, format string, args ...any) bool {
+	d.report(n.Position, format, args...)
+	return false
+}
+
+func (d *decoder) dictionary(n *node, v reflect.Value, f field) bool {
+	if n.kind != mappingNode && n.kind != nullNode {
+		return d.refuse(n, "%s takes a mapping of NAME: VALUE, not %s", f.key, n.describe())
+	}
+	v.Set(reflect.MakeMapWithSize(v.Type(), len(n.pairs)))
+	ok := true
+	for _, p := range n.pairs {
+		key, keyOK := d.fill(p.key, p.key.text, f)
+		item := reflect.New(v.Type().Elem()).Elem()
+		ok = d.decode(p.value, item, f) && keyOK && ok
+		if keyOK && v.MapIndex(reflect.ValueOf(key)).IsValid() {
+			ok = d.refuse(p.key, "the key %q is repeated", key)
+		}
+		v.SetMapIndex(reflect.ValueOf(key), item)
+	}
+	return ok
+}
+
+// section decodes a mapping with fixed keys, then applies its type's own rules.
+func (d *decoder) section(n *node, v reflect.Value, outer field) bool {
+	t := v.Type()
+	fields := d.fieldsOf(t)
+	keys := keysOf(fields)
+	if key := shorthandKey(t); key != "" && n.kind == scalarNode {
+		n = &node{Position: n.Position, kind: mappingNode, pairs: []pair{{&node{Position: n.Position, text: key}, n}}}
+	}
+	if n.kind != mappingNode && n.kind != nullNode {
+		return d.refuse(n, "%s takes keys such as %s, not %s", outer.key, strings.Join(keys[:min(3, len(keys))], ", "), n.describe())
+	}
+
+	// Rules would only mislead once a key of the mapping itself is unreadable.
+	readable := true
+	var meant, failed []string
+	for _, p := range n.pairs {
+		if !slices.Contains(keys, p.key.text) {
+			readable = false
+			meant = append(meant, source.Nearest(p.key.text, keys))
+			d.unknownKey(p.key, outer, fields)
+		}
+	}
+	d.sections = append(d.sections, t)
+	for _, f := range fields {
+		p := n.find(f.key)
+		d.trail = append(d.trail, f)
+		ok := true
+		switch target := v.Field(f.index); {
+		case p.key != nil && (p.value.kind != nullNode || isOptionalSection(f.typ)):
+			value := p.value
+			if value.kind == nullNode {
+				value = &node{Position: p.key.Position}
+			}
+			if ok = d.decode(value, target, f); ok && f.required && (target.IsZero() || target.Kind() == reflect.Slice && target.Len() == 0) {
+				ok = d.refuse(p.key, "%s is empty", f.key)
+			}
+		case f.required && !slices.Contains(meant, f.key):
+			ok = d.refuse(cmp.Or(p.key, n), "%s needs a value for %q", outer.key, f.key)
+		default:
+			d.applyDefault(target, f)
+		}
+		d.trail = d.trail[:len(d.trail)-1]
+		if !ok {
+			failed = append(failed, f.key)
+			readable = readable && p.key != nil && len(p.value.pairs)+len(p.value.items) > 0
+		}
+	}
+	d.sections = d.sections[:len(d.sections)-1]
+	if !readable {
+		return false
+	}
+
+	if rules, has := v.Addr().Interface().(interface{ check() []mistake }); has {
+		for _, m := range rules.check() {
+			if len(failed) == 0 || m.key != "" && !slices.Contains(failed, m.key) {
+				d.refuse(cmp.Or(n.find(m.key).key, n), "%s", m.message)
+			}
+		}
+	}
+	return len(failed) == 0
+}
+
+// isOptionalSection is true of keys such as sandbox and reboot, whose presence alone has a meaning.
+func isOptionalSection(t reflect.Type) bool {
+	return t.Kind() == reflect.Pointer && t.Elem().Kind() == reflect.Struct
+}
+
+func (d *decoder) applyDefault(v reflect.Value, f field) {
+	switch {
+	case f.defaultValue != "":
+		d.decode(&node{kind: scalarNode, text: f.defaultValue}, v, f)
+	case v.Kind() == reflect.Struct:
+		for _, inner := range d.fieldsOf(v.Type()) {
+			d.applyDefault(v.Field(inner.index), inner)
+		}
+	}
+}
+
+func (d *decoder) unknownKey(key *node, outer field, fields []field) {
+	advice := source.Suggest(key.text, keysOf(fields))
+	if home := homeOf(key.text, fields); home != "" {
+		advice = "; it belongs under " + home
+	} else if len(d.sections) > 0 && slices.Contains(keysOf(d.fieldsOf(d.sections[len(d.sections)-1])), key.text) {
+		advice = "; it belongs one level further out"
+	} else if strings.ContainsAny(key.text, "\u00a0\u200b\ufeff") {
+		advice = "; it holds an invisible character, so type it again"
+	} else if strings.Contains(key.text, ":") {
+		advice = "; a colon needs a space after it"
+	}
+	d.refuse(key, "unknown key %.60q in %s%s", key.text, outer.key, advice)
+}

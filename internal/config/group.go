@@ -1,0 +1,236 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/muster/muster/internal/source"
+)
+
+const (
+	maxGroups = 1000
+	maxCount  = 100_000
+	maxPort   = 65535
+)
+
+// Group returns the group of that name, or nil.
+func (f *File) Group(name string) *Group {
+	for _, g := range f.Groups {
+		if g.Name == name {
+			return g
+		}
+	}
+	return nil
+}
+
+func (f *File) groupNames() []string {
+	names := make([]string, len(f.Groups))
+	for i, g := range f.Groups {
+		names[i] = g.Name
+	}
+	return names
+}
+
+// reach returns the groups that a group needs, directly or through others.
+func (f *File) reach(name string) map[string]bool {
+	reached := map[string]bool{}
+	for queue := []string{name}; len(queue) > 0; queue = queue[1:] {
+		for _, need := range cmp.Or(f.Group(queue[0]), &Group{}).Needs {
+			if !reached[need] {
+				reached[need] = true
+				queue = append(queue, need)
+			}
+		}
+	}
+	return reached
+}
+
+func (d *decoder) groups(n *node, target *[]*Group) bool {
+	if n.kind != mappingNode {
+		return d.refuse(n, "groups takes a mapping from each group's name to its keys, not %s", n.describe())
+	}
+	if len(n.pairs) > maxGroups {
+		return d.refuse(n, "a file may have at most %d groups", maxGroups)
+	}
+	ok := true
+	for _, p := range n.pairs {
+		g := &Group{Name: p.key.text}
+		*target = append(*target, g)
+		if !isName(g.Name) || g.Name[0] == '-' || len(g.Name) > 50 {
+			d.refuse(p.key, "a group's name is up to 50 letters, digits, _ and -, and does not start with -, unlike %.60q", g.Name)
+		}
+		d.group = g.Name
+		ok = d.section(p.value, reflect.ValueOf(g).Elem(), field{key: "group " + g.Name}) && ok
+		d.checkGroup(g, p)
+	}
+	return ok
+}
+
+// checkGroup applies the rules that depend on which keys were written, and where.
+func (d *decoder) checkGroup(g *Group, entry pair) {
+	n := entry.value
+	var origins []*node
+	misspelt := false
+	for _, p := range n.pairs {
+		if slices.Contains([]string{"hosts", "inventory", "ec2", "gce", "qemu", "sandbox"}, p.key.text) {
+			origins = append(origins, p.key)
+		}
+		misspelt = misspelt || !slices.Contains(keysOf(d.fieldsOf(reflect.TypeFor[Group]())), p.key.text)
+	}
+	switch {
+	case len(origins) > 1:
+		d.refuse(origins[1], "group %s has both %s and %s; a group takes its machines from one place", g.Name, origins[0].text, origins[1].text)
+	case len(origins) == 0 && !misspelt && (n.kind == mappingNode || n.kind == nullNode):
+		d.refuse(entry.key, "group %s has no machines; give it one of hosts, inventory, ec2, gce, qemu and sandbox", g.Name)
+	case len(origins) == 1 && g.Provider() == "":
+		if origin := n.find(origins[0].text); len(origin.value.list()) == 0 || origin.value.kind == scalarNode && origin.value.text == "" {
+			d.refuse(origin.key, "%s is empty", origin.key.text)
+		}
+		for _, key := range []string{"count", "ttl", "user_data", "image"} {
+			if p := n.find(key); p.key != nil {
+				d.refuse(p.key, "%s is for machines that muster launches, and those of group %s exist already", key, g.Name)
+			}
+		}
+	}
+	if p := n.find("limit"); g.Limit != "" && n.find("inventory").key == nil {
+		d.refuse(p.key, "limit narrows an inventory, and group %s has none", g.Name)
+	}
+	if g.Count > maxCount {
+		d.refuse(n.find("count").key, "count may be at most %d", maxCount)
+	}
+	if g.Image != nil && g.Image.Family != "" && g.Provider() != "" && g.GCE == nil {
+		d.refuse(n.find("image").value.find("family").key, "only images on gce have a family")
+	}
+	d.checkHosts(g, n.find("hosts").value)
+	d.checkStepNames(g, n.find("steps").value)
+}
+
+func (d *decoder) checkHosts(g *Group, n *node) {
+	seen := map[string]bool{}
+	for i, host := range g.Hosts {
+		switch item := n.list()[i]; {
+		case host == "" && item.text != "" || item.kind != scalarNode:
+		case seen[host]:
+			d.refuse(item, "the host %.60s is listed twice", host)
+		default:
+			if message := loginMistake(host); message != "" {
+				d.refuse(item, "%s", message)
+			}
+		}
+		seen[host] = true
+	}
+}
+
+func loginMistake(login string) string {
+	if login == "" || login[0] == '-' || strings.ContainsAny(login, " \t\n,") {
+		return fmt.Sprintf("%.60q is not one [user@]host[:port]; write several as a list", login)
+	}
+	return ""
+}
+
+func (d *decoder) checkStepNames(g *Group, n *node) {
+	lines := map[string]int{}
+	for i, step := range g.Steps {
+		if step.Name == "" {
+			continue
+		}
+		at := n.list()[i].find("name").value
+		if line, taken := lines[step.Name]; taken {
+			d.refuse(at, "the step on line %d is also named %.60q, so --from could not tell them apart", line, step.Name)
+		}
+		lines[step.Name] = at.Line
+	}
+}
+
+func (d *decoder) checkNeeds(file *File, groups *node) {
+	finished := map[string]bool{}
+	var visit func(g *Group, trail []string)
+	visit = func(g *Group, trail []string) {
+		if finished[g.Name] {
+			return
+		}
+		trail = append(trail, g.Name)
+		for i, need := range g.Needs {
+			item := groups.find(g.Name).value.find("needs").value.list()[i]
+			switch start := slices.Index(trail, need); {
+			case len(d.mistakes) > maxMistakes:
+			case file.Group(need) == nil:
+				d.refuse(item, "there is no group %.60q%s", need, source.Suggest(need, file.groupNames()))
+			case start >= 0:
+				d.refuse(item, "these groups wait for each other for ever: %s needs %s", strings.Join(trail[start:], " needs "), need)
+			default:
+				visit(file.Group(need), trail)
+			}
+		}
+		finished[g.Name] = true
+	}
+	for _, g := range file.Groups {
+		visit(g, nil)
+	}
+}
+
+func (f *File) check() (mistakes []mistake) {
+	scheme, rest, _ := strings.Cut(f.State, "://")
+	if f.State != "" && (scheme != "s3" && scheme != "gs" || rest == "" || rest[0] == '/') {
+		mistakes = append(mistakes, mistake{"state", "state takes s3://BUCKET/PREFIX or gs://BUCKET/PREFIX"})
+	}
+	if f.Name != "" && (len(f.Name) > 63 || !madeOf(f.Name, "_-.") || f.Name[0] == '-' || f.Name[0] == '.') {
+		mistakes = append(mistakes, mistake{"name", "a stack's name is up to 63 letters, digits, _, - and ., and starts with neither - nor ."})
+	}
+	return mistakes
+}
+
+func (s *Secret) check() []mistake {
+	if countSet(s.Env != "", s.File != "", s.Command != "") != 1 {
+		return []mistake{{"", "a secret takes exactly one of env, file and command"}}
+	}
+	return nil
+}
+
+func (c *Check) check() []mistake {
+	if countSet(c.Run != "", c.File != "", c.Port != 0, c.Unit != "") != 1 {
+		return []mistake{{"", "a check takes exactly one of run, file, port and unit"}}
+	}
+	return portMistakes(c.Port)
+}
+
+func (s *SSH) check() []mistake {
+	mistakes := portMistakes(s.Port)
+	if len(s.Jump) > 0 && s.ProxyCommand != "" {
+		mistakes = append(mistakes, mistake{"proxy_command", "give either jump or proxy_command"})
+	}
+	for _, jump := range s.Jump {
+		if message := loginMistake(jump); message != "" {
+			mistakes = append(mistakes, mistake{"jump", message})
+		}
+	}
+	return mistakes
+}
+
+func (r *Ready) check() []mistake {
+	if r.Timeout == 0 {
+		return []mistake{{"timeout", "the timeout must be more than 0"}}
+	}
+	return nil
+}
+
+func (r *Rollout) check() []mistake {
+	if r.Batch.Set && r.Batch.Number == 0 {
+		return []mistake{{"batch", "a batch must be more than 0"}}
+	}
+	return nil
+}
+
+func portMistakes(port int) []mistake {
+	if port > maxPort {
+		return []mistake{{"port", fmt.Sprintf("a port is at most %d", maxPort)}}
+	}
+	return nil
+}
+
+func countSet(conditions ...bool) int {
+	return len(slices.DeleteFunc(conditions, func(set bool) bool { return !set }))
+}

@@ -1,0 +1,148 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/source"
+)
+
+// Options are what a file needs from outside.
+type Options struct {
+	// Vars holds the values given with --var.
+	Vars map[string]string
+	// Ask, if set, is called for each variable that has no value.
+	Ask func(name string) (string, error)
+	// SkipFiles neither looks for nor reads the files that the file names.
+	SkipFiles bool
+}
+
+// Load reads and checks the file at path. Its error is a fault.UsageError that lists every mistake.
+func Load(path string, options Options) (*File, error) {
+	data, err := source.Read(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fault.WithHint(err, "name the file with -f, or start one with muster init")
+	}
+	if err != nil {
+		return nil, err
+	}
+	return Parse(path, data, options)
+}
+
+// Parse is Load for data that was read already. The paths in it are relative to path's folder.
+func Parse(path string, data []byte, options Options) (*File, error) {
+	d, err := newDecoder(path, data, options)
+	if err != nil {
+		return nil, err
+	}
+	file := &File{Path: filepath.Join(d.dir, filepath.Base(path))}
+	if root := d.read(); root != nil {
+		d.decodeFile(root, file)
+	}
+	if err := source.Report(d.mistakes...); err != nil {
+		return nil, err
+	}
+	return file, nil
+}
+
+func newDecoder(path string, data []byte, options Options) (*decoder, error) {
+	text, err := source.Decode(path, data)
+	if err != nil {
+		return nil, err
+	}
+	dir, err := filepath.Abs(filepath.Dir(path))
+	if err != nil {
+		return nil, &fault.UsageError{Err: err}
+	}
+	return &decoder{
+		reader: reader{file: &source.File{Path: path, Text: text}},
+		dir:    dir, options: options, now: time.Now(), fields: map[reflect.Type][]field{},
+	}, nil
+}
+
+func (d *decoder) decodeFile(root *node, file *File) {
+	if root.kind == nullNode {
+		d.report(source.Position{}, "the file is empty; muster init writes a starter")
+		return
+	}
+	vars := root.find("vars").value
+	d.declareVars(vars)
+	file.Vars = map[string]*string{}
+	for _, p := range cmp.Or(vars, &node{}).pairs {
+		value, _ := d.valueOf(d.vars[p.key.text])
+		file.Vars[p.key.text] = &value
+	}
+
+	rest := *root
+	rest.pairs = slices.DeleteFunc(slices.Clone(root.pairs), func(p pair) bool {
+		return p.key.text == "vars" || p.key.text == "$schema" || strings.HasPrefix(p.key.text, "x-")
+	})
+	d.section(&rest, reflect.ValueOf(file).Elem(), field{key: "the file"})
+	d.checkNeeds(file, root.find("groups").value)
+	d.resolveUses(file)
+	file.Name = cmp.Or(file.Name, CleanName(filepath.Base(d.dir)))
+	file.Warnings = slices.Compact(d.warnings)
+}
+
+// CleanName turns any text into a name that a stack or a group may have.
+func CleanName(text string) string {
+	words := strings.FieldsFunc(text, func(r rune) bool { return r == '-' || !isName(string(r)) })
+	name := strings.Join(words, "-")
+	return cmp.Or(name[:min(len(name), 50)], "muster")
+}
+
+// SecretNames lists the secrets that the file refers to, in order of name.
+func (f *File) SecretNames() []string { return slices.Clone(f.secretNames) }
+
+// StateURL returns the state key of the file at path, or "". It reads what it can of a broken file, and asks nothing.
+func StateURL(path string, options Options) string {
+	data, err := source.Read(path)
+	if err != nil {
+		return ""
+	}
+	d, err := newDecoder(path, data, Options{Vars: options.Vars})
+	if err != nil {
+		return ""
+	}
+	root := d.read()
+	state, vars := topLevel(d.file, root, "state"), topLevel(d.file, root, "vars")
+	if state == nil || state.kind != scalarNode {
+		return ""
+	}
+	d.declareVars(vars)
+	if url, ok := d.scalar(state, field{}); ok {
+		return url
+	}
+	return ""
+}
+
+// topLevel returns the value of a top-level key. Without a root it parses that key's lines alone.
+func topLevel(file *source.File, root *node, key string) *node {
+	if root != nil {
+		return root.find(key).value
+	}
+	var block strings.Builder
+	for line := range strings.Lines(file.Text) {
+		if block.Len() > 0 && !strings.ContainsRune(" #\n", rune(line[0])) {
+			break
+		}
+		if block.Len() > 0 || strings.HasPrefix(line, key+":") {
+			block.WriteString(line)
+		}
+	}
+	firstLine, _, _ := strings.Cut(block.String(), "\n")
+	for _, text := range []string{block.String(), firstLine} {
+		r := reader{file: &source.File{Text: text}}
+		if root := r.read(); root != nil {
+			return root.find(key).value
+		}
+	}
+	return nil
+}

@@ -1,0 +1,204 @@
+package config
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/muster/muster/internal/source"
+)
+
+const (
+	maxDepth = 100
+	// maxNodes and maxText bound a file once its aliases are expanded.
+	maxNodes = 1_000_000
+	maxText  = 64 << 20
+)
+
+type nodeKind int
+
+const (
+	nullNode nodeKind = iota
+	scalarNode
+	listNode
+	mappingNode
+)
+
+// node is a value of the file, in YAML or JSON. An alias is the very node that its anchor names.
+type node struct {
+	source.Position
+	kind nodeKind
+	// text is a scalar as it was spelt; bare says that it had no quotes.
+	text  string
+	bare  bool
+	items []*node
+	pairs []pair
+	// What lies below the node, with aliases expanded.
+	nodes, bytes, depth int
+}
+
+type pair struct{ key, value *node }
+
+// find returns the pair of a key, or the zero pair.
+func (n *node) find(key string) pair {
+	for _, p := range n.pairs {
+		if p.key.text == key {
+			return p
+		}
+	}
+	return pair{}
+}
+
+// list returns the items of a list, or a single value as a list of one.
+func (n *node) list() []*node {
+	if n.kind == listNode || n.kind == nullNode {
+		return n.items
+	}
+	return []*node{n}
+}
+
+func (n *node) describe() string {
+	switch n.kind {
+	case listNode:
+		return "a list"
+	case mappingNode:
+		return "a mapping"
+	case scalarNode:
+		return fmt.Sprintf("%.60q", n.text)
+	}
+	return "nothing"
+}
+
+// reader turns a file's text into nodes.
+type reader struct {
+	file     *source.File
+	mistakes []source.Mistake
+	anchors  map[string]*node
+	// broken means that the tree is not fit to decode.
+	broken bool
+}
+
+// read returns nil for a file that cannot be read to its end.
+func (r *reader) read() *node {
+	var root *node
+	if json.Valid([]byte(r.file.Text)) {
+		root = r.readJSON()
+	} else {
+		root = r.readYAML()
+	}
+	if r.broken {
+		return nil
+	}
+	return root
+}
+
+func (r *reader) report(at source.Position, format string, args ...any) {
+	r.mistakes = append(r.mistakes, source.Mistake{File: r.file, Position: at, Message: fmt.Sprintf(format, args...)})
+}
+
+func (r *reader) giveUp(at source.Position, format string, args ...any) {
+	if !r.broken {
+		r.report(at, format, args...)
+	}
+	r.broken = true
+}
+
+// weigh counts child into parent, and gives up on a tree that would take too long to walk.
+func (r *reader) weigh(parent, child *node) {
+	parent.nodes += child.nodes + 1
+	parent.bytes += child.bytes + len(child.text)
+	parent.depth = max(parent.depth, child.depth+1)
+	switch {
+	case parent.nodes > maxNodes || parent.bytes > maxText:
+		r.giveUp(parent.Position, "with its aliases expanded, this is over a million values or 64 MiB of text")
+	case parent.depth > maxDepth:
+		r.tooDeep(parent.Position)
+	}
+}
+
+func (r *reader) tooDeep(at source.Position) {
+	r.giveUp(at, "this is nested more than %d levels deep", maxDepth)
+}
+
+// mapping refuses repeated keys and resolves merge keys. A key of the mapping itself wins over a merged one.
+func (r *reader) mapping(at source.Position, pairs []pair) *node {
+	n := &node{Position: at, kind: mappingNode}
+	seen := make(map[string]*node, len(pairs))
+	var merged []*node
+	for _, p := range pairs {
+		r.weigh(n, p.value)
+		n.bytes += len(p.key.text)
+		switch first := seen[p.key.text]; {
+		case r.broken:
+			return n
+		case p.key.kind == listNode || p.key.kind == mappingNode:
+			r.report(p.key.Position, "a key must be text, not %s; put a value that starts with { in quotes", p.key.describe())
+		case p.key.bare && p.key.text == "<<":
+			merged = append(merged, p.value.list()...)
+		case first != nil:
+			r.report(p.key.Position, "the key %q is repeated; it is also on line %d", p.key.text, first.Line)
+		default:
+			seen[p.key.text] = p.key
+			n.pairs = append(n.pairs, p)
+		}
+	}
+	for _, other := range merged {
+		if other.kind != mappingNode {
+			r.report(other.Position, "<< merges mappings, not %s", other.describe())
+		}
+		for _, p := range other.pairs {
+			if seen[p.key.text] == nil {
+				seen[p.key.text] = p.key
+				n.pairs = append(n.pairs, p)
+			}
+		}
+	}
+	return n
+}
+
+// readJSON reads valid JSON, which YAML parsers get wrong in places: tabs, surrogate pairs, a key apart from its colon.
+func (r *reader) readJSON() *node {
+	text := r.file.Text
+	tokens := json.NewDecoder(strings.NewReader(text))
+	tokens.UseNumber()
+	at, offset := source.Position{Line: 1, Column: 1}, 0
+	var value func(depth int) *node
+	value = func(depth int) *node {
+		start := len(text) - len(strings.TrimLeft(text[tokens.InputOffset():], " \t\n,:"))
+		for _, c := range text[offset:start] {
+			if at.Column++; c == '\n' {
+				at = source.Position{Line: at.Line + 1, Column: 1}
+			}
+		}
+		offset = start
+		n := &node{Position: at}
+		if depth > maxDepth {
+			r.tooDeep(at)
+			return n
+		}
+		token, _ := tokens.Token()
+		switch token := token.(type) {
+		case string:
+			n.kind, n.text = scalarNode, token
+		case json.Number, bool:
+			n.kind, n.text, n.bare = scalarNode, fmt.Sprint(token), true
+		case json.Delim:
+			for !r.broken && tokens.More() {
+				item := value(depth + 1)
+				if token == '{' {
+					n.pairs = append(n.pairs, pair{item, value(depth + 1)})
+				} else {
+					n.items = append(n.items, item)
+					r.weigh(n, item)
+				}
+			}
+			_, _ = tokens.Token()
+			if token == '{' {
+				return r.mapping(n.Position, n.pairs)
+			}
+			n.kind = listNode
+		}
+		return n
+	}
+	return value(0)
+}

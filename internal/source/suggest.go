@@ -1,0 +1,59 @@
+package source
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Nearest returns the name that word is most likely a misspelling of, or "".
+func Nearest(word string, names []string) string {
+	if len(word) > 64 {
+		return ""
+	}
+	plain := strings.NewReplacer("-", "", "_", "", " ", "")
+	word = plain.Replace(strings.ToLower(word))
+	best, bestDistance := "", min(3, max(1, len(word)/3))+1
+	for _, name := range names {
+		if len(name) > 64 {
+			continue
+		}
+		if d := distance(word, plain.Replace(strings.ToLower(name))); d < bestDistance {
+			best, bestDistance = name, d
+		}
+	}
+	return best
+}
+
+// Suggest returns the end of a message about a word that is none of names: the nearest of them, or else a short list of all.
+func Suggest(word string, names []string) string {
+	if nearest := Nearest(word, names); nearest != "" {
+		return fmt.Sprintf("; did you mean %q?", nearest)
+	}
+	if len(names) == 0 || len(names) > 30 {
+		return ""
+	}
+	return "; the choices are " + strings.Join(names, ", ")
+}
+
+// distance counts the edits from a to b. Two letters that swapped places count as one.
+func distance(a, b string) int {
+	older, previous, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := 1; i <= len(a); i++ {
+		older, previous, row = previous, row, older
+		row[0] = i
+		for j := 1; j <= len(b); j++ {
+			replace := previous[j-1]
+			if a[i-1] != b[j-1] {
+				replace++
+			}
+			row[j] = min(replace, previous[j]+1, row[j-1]+1)
+			if i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1] {
+				row[j] = min(row[j], older[j-2]+1)
+			}
+		}
+	}
+	return row[len(b)]
+}
