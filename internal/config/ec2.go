@@ -1,6 +1,15 @@
 package config
 
-import "time"
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+)
 
 // EC2 describes instances on Amazon EC2.
 type EC2 struct {
@@ -11,7 +20,7 @@ type EC2 struct {
 	Zone            List            `yaml:"zone" doc:"Availability zones, in order of preference."`
 	Subnet          List            `yaml:"subnet" doc:"Subnet ids, in order of preference."`
 	SecurityGroups  List            `yaml:"security_groups" doc:"Existing groups, by id or name. Without them muster makes one."`
-	AllowFrom       List            `yaml:"allow_from" doc:"CIDRs that muster's group opens the login ports to. The default is your own address."`
+	AllowFrom       List            `yaml:"allow_from" doc:"CIDRs that muster's group opens the login ports to. The default is your own address, unless security_groups is given."`
 	KeyPair         string          `yaml:"key_pair" doc:"An existing key pair. Without it muster makes one."`
 	InstanceProfile string          `yaml:"instance_profile" doc:"An IAM instance profile, by name or ARN."`
 	Market          string          `yaml:"market" enum:"on-demand,spot,spot-or-on-demand" default:"on-demand" doc:"How to pay."`
@@ -52,4 +61,105 @@ type EC2Volume struct {
 	Encrypted  bool   `yaml:"encrypted" doc:"Encrypt the volume."`
 	KMSKey     string `yaml:"kms_key" doc:"The key to encrypt with."`
 	Ephemeral  string `yaml:"ephemeral" doc:"An instance-store volume, such as ephemeral0, in place of EBS."`
+}
+
+// maxEC2Tags leaves room for muster's own among the 50 that EC2 allows.
+const maxEC2Tags = 40
+
+func (c *EC2) check() []mistake {
+	var found []mistake
+	refuse := func(key, format string, args ...any) {
+		found = append(found, mistake{key, fmt.Sprintf(format, args...)})
+	}
+	for _, subnet := range c.Subnet {
+		if !strings.HasPrefix(subnet, "subnet-") {
+			refuse("subnet", "%q is not a subnet id, which starts with subnet-", subnet)
+		}
+	}
+	for _, cidr := range c.AllowFrom {
+		if _, err := netip.ParsePrefix(cidr); err != nil {
+			refuse("allow_from", "%q is not a CIDR such as 203.0.113.7/32", cidr)
+		}
+	}
+	if c.MaxPrice != "" {
+		if price, err := strconv.ParseFloat(c.MaxPrice, 64); err != nil || !(price > 0) {
+			refuse("max_price", "%q is not a price in dollars an hour, such as 0.05", c.MaxPrice)
+		}
+		if !strings.HasPrefix(c.Market, "spot") {
+			refuse("max_price", "max_price needs market: spot or spot-or-on-demand")
+		}
+	}
+	if address, err := netip.ParseAddr(c.PrivateIP); c.PrivateIP != "" && (err != nil || !address.Is4()) {
+		refuse("private_ip", "%q is not an IPv4 address", c.PrivateIP)
+	}
+	for _, elastic := range c.ElasticIP {
+		_, err := netip.ParseAddr(elastic)
+		switch {
+		case elastic == "new" && len(c.ElasticIP) > 1:
+			refuse("elastic_ip", `"new" stands alone: it gives every machine an address`)
+		case elastic != "new" && err != nil && !strings.HasPrefix(elastic, "eipalloc-"):
+			refuse("elastic_ip", `%q is not "new", an address or an allocation id`, elastic)
+		}
+	}
+	if c.PublicIP != nil && !*c.PublicIP && len(c.ElasticIP) == 0 && strings.HasPrefix(c.Address, "public") {
+		refuse("public_ip", "without a public address the instance needs address: private, ipv6 or ssm")
+	}
+	if c.IMDS == "off" && c.HostKey != "console" {
+		refuse("imds", "cloud-init reads keys and user data from the metadata service, so imds: off needs host_key: console and an image that already holds your key")
+	}
+	devices := map[string]bool{}
+	for _, volume := range c.Volumes {
+		if devices[volume.Device] {
+			refuse("volumes", "two volumes have the device %q; one without a device is the root volume", volume.Device)
+		}
+		devices[volume.Device] = true
+	}
+	found = append(found, checkEC2Tags("tags", c.Tags)...)
+	return append(found, checkEC2Tags("volume_tags", c.VolumeTags)...)
+}
+
+func checkEC2Tags(key string, tags map[string]Text) []mistake {
+	var found []mistake
+	if len(tags) > maxEC2Tags {
+		found = append(found, mistake{key, fmt.Sprintf("%d tags are too many; beside muster's own there is room for %d", len(tags), maxEC2Tags)})
+	}
+	for _, name := range slices.Sorted(maps.Keys(tags)) {
+		switch lower := strings.ToLower(name); {
+		case strings.HasPrefix(lower, "aws:"), strings.HasPrefix(lower, "muster:"):
+			found = append(found, mistake{key, fmt.Sprintf("the tag %q is reserved, like all that start with aws: or muster:", name)})
+		case name == "" || utf8.RuneCountInString(name) > 128 || utf8.RuneCountInString(string(tags[name])) > 256:
+			found = append(found, mistake{key, fmt.Sprintf("the tag %q does not fit: a name takes 1 to 128 characters, and a value up to 256", name)})
+		}
+		for _, reference := range tags[name].References() {
+			if !slices.Contains([]string{"host.name", "host.index", "host.group"}, reference) {
+				found = append(found, mistake{key, fmt.Sprintf("the tag %q uses %s; tags may use only host.name, host.index and host.group", name, reference)})
+			}
+		}
+	}
+	return found
+}
+
+func (c *EC2Image) check() []mistake {
+	search := c.Name != "" || len(c.Filters) > 0
+	switch {
+	case c.ID == "" && c.SSM == "" && !search, c.ID != "" && c.SSM != "", search && (c.ID != "" || c.SSM != ""):
+		return []mistake{{"", "an image is exactly one of: an id, {name, owner}, or {ssm}"}}
+	case c.ID != "" && !strings.HasPrefix(c.ID, "ami-"):
+		return []mistake{{"", fmt.Sprintf("%q is not an AMI id; write {name: PATTERN, owner: ACCOUNT} to search, or {ssm: PARAMETER}", c.ID)}}
+	case search && len(c.Owner) == 0:
+		return []mistake{{"", "a search for an image needs an owner, since anyone can publish an image of any name"}}
+	}
+	return nil
+}
+
+func (c *EC2Volume) check() []mistake {
+	switch {
+	case c.Ephemeral != "" && c.Device == "":
+		return []mistake{{"ephemeral", "an instance-store volume needs a device"}}
+	case c.Ephemeral != "" && *c != (EC2Volume{Device: c.Device, Ephemeral: c.Ephemeral}):
+		return []mistake{{"ephemeral", "an instance-store volume takes only a device; the instance type decides the rest"}}
+	case min(c.Size, c.IOPS, c.Throughput) < 0 || max(c.Size, c.IOPS, c.Throughput) > 1<<20:
+		return []mistake{{"", "size, iops and throughput must be between 0 and 1048576"}}
+	}
+	return nil
 }

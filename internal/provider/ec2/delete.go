@@ -1,0 +1,99 @@
+package ec2
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+
+	"github.com/muster/muster/internal/provider"
+)
+
+// terminateBatch is the most ids that one call takes.
+const terminateBatch = 1000
+
+// Delete implements provider.Provider. Its first call is the one that stops the bill.
+func (p *Provider) Delete(ctx context.Context, resources []provider.Resource) error {
+	var machines []string
+	var images, others []provider.Resource
+	for _, resource := range resources {
+		switch resource.Kind {
+		case provider.KindMachine:
+			machines = append(machines, resource.ID)
+		case provider.KindImage:
+			images = append(images, resource)
+		default:
+			others = append(others, resource)
+		}
+	}
+	var errs []error
+	slices.Sort(machines)
+	for ids := range slices.Chunk(slices.Compact(machines), terminateBatch) {
+		errs = append(errs, p.terminate(ctx, ids))
+	}
+	// An image holds its snapshots.
+	for _, resource := range slices.Concat(images, others) {
+		if err := p.deleteOne(ctx, resource); err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", resource, err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// terminate ends every instance that can be ended. EC2 ends none if one id is bad, so the call is
+// split until the bad ones stand alone.
+func (p *Provider) terminate(ctx context.Context, ids []string) error {
+	if len(ids) == 0 {
+		return nil
+	}
+	_, err := p.api.TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: ids})
+	aboutAnInstance := strings.HasPrefix(codeOf(err), "InvalidInstanceID") ||
+		hasCode(err, "OperationNotPermitted", "UnauthorizedOperation", "IncorrectInstanceState")
+	if len(ids) == 1 || !aboutAnInstance {
+		return unlessGone(err)
+	}
+	var named, rest []string
+	words := strings.FieldsFunc(err.Error(), func(r rune) bool { return strings.ContainsRune(` ,'"[]/.`, r) })
+	for _, id := range ids {
+		if slices.Contains(words, id) {
+			named = append(named, id)
+		} else {
+			rest = append(rest, id)
+		}
+	}
+	switch {
+	case len(named) > 0 && notFound(err):
+		// One that is merely too young to be known shows up in a later Find.
+		return p.terminate(ctx, rest)
+	case len(named) == 0 || len(rest) == 0 || !notFound(err) && len(ids) > 8:
+		// Halving also keeps the calls short when every id fails in turn.
+		rest, named = ids[:len(ids)/2], ids[len(ids)/2:]
+	}
+	return errors.Join(p.terminate(ctx, rest), p.terminate(ctx, named))
+}
+
+func (p *Provider) deleteOne(ctx context.Context, resource provider.Resource) error {
+	var err error
+	switch resource.Kind {
+	case KindSecurityGroup:
+		_, err = p.api.DeleteSecurityGroup(ctx, &ec2.DeleteSecurityGroupInput{GroupId: &resource.ID})
+	case KindKeyPair:
+		_, err = p.api.DeleteKeyPair(ctx, &ec2.DeleteKeyPairInput{KeyName: &resource.ID})
+	case KindAddress:
+		_, err = p.api.ReleaseAddress(ctx, &ec2.ReleaseAddressInput{AllocationId: &resource.ID})
+		if hasCode(err, "AuthFailure") {
+			// EC2 also says this of an address that is still attached.
+			return provider.Classify(provider.Transient, plain(err))
+		}
+	case KindSnapshot:
+		_, err = p.api.DeleteSnapshot(ctx, &ec2.DeleteSnapshotInput{SnapshotId: &resource.ID})
+	case provider.KindImage:
+		return p.deleteUnfinishedImage(ctx, resource)
+	default:
+		return provider.Classify(provider.Permanent, errors.New("this version of muster does not know how to delete it"))
+	}
+	return unlessGone(err)
+}

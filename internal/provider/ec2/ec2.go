@@ -1,0 +1,179 @@
+// Package ec2 launches machines on Amazon EC2, on demand or as one-time spot instances.
+//
+// Everything is tagged in the call that makes it, and found again by those tags alone.
+package ec2
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	awsconfig "github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ssm"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
+	"github.com/aws/smithy-go/logging"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/muster/muster/internal/config"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/provider"
+)
+
+// The kinds of resource that this provider adds.
+const (
+	KindSecurityGroup provider.Kind = "security group"
+	KindKeyPair       provider.Kind = "key pair"
+	KindAddress       provider.Kind = "elastic ip"
+	KindSnapshot      provider.Kind = "snapshot"
+)
+
+const (
+	defaultSettleTime = 30 * time.Second
+	requestTimeout    = time.Minute
+)
+
+// Provider is one account in one region.
+type Provider struct {
+	api      *ec2.Client
+	ssm      *ssm.Client
+	sts      *sts.Client
+	location provider.Location
+
+	refreshes singleflight.Group
+
+	mutex sync.Mutex
+	// admitted is the rules last given to each group's security group, by its name.
+	admitted map[string]string
+	// spotFaults is what the spot requests of dead instances said, by request.
+	spotFaults map[string]string
+	// kept holds the images and snapshots that have left their stacks, which a lagging read may not show.
+	kept map[string]bool
+}
+
+var _ interface {
+	provider.Provider
+	provider.Switcher
+	provider.ConsoleReader
+	provider.HostKeyReader
+	provider.Tunneler
+	provider.Refresher
+	provider.Adviser
+	provider.Imager
+} = (*Provider)(nil)
+
+// Locate says where the group's machines are.
+func Locate(group *config.Group) provider.Location {
+	location := provider.Location{Provider: "ec2", Region: group.EC2.Region, Profile: group.EC2.Profile, SettleTime: group.EC2.SettleTime}
+	if location.SettleTime == 0 {
+		location.SettleTime = defaultSettleTime
+	}
+	return location
+}
+
+// Open reads the usual AWS configuration. It makes no call.
+func Open(ctx context.Context, location provider.Location) (provider.Provider, error) {
+	settings, err := awsconfig.LoadDefaultConfig(ctx,
+		awsconfig.WithRegion(location.Region),
+		awsconfig.WithSharedConfigProfile(location.Profile),
+		awsconfig.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(requestTimeout)),
+		awsconfig.WithLogger(logging.Nop{}),
+	)
+	if err != nil {
+		return nil, refusal("check ec2.profile, AWS_PROFILE and ~/.aws/config", "the AWS configuration: %w", err)
+	}
+	if settings.Region == "" {
+		return nil, refusal("set ec2.region, AWS_REGION or the profile's region", "no AWS region is set")
+	}
+	return New(settings, location), nil
+}
+
+// New returns a Provider that uses the given AWS configuration.
+func New(settings aws.Config, location provider.Location) *Provider {
+	settings = settings.Copy()
+	settings.Retryer = newRetryer
+	if settings.Credentials != nil {
+		settings.Credentials = markedCredentials{settings.Credentials}
+	}
+	settings.APIOptions = append(settings.APIOptions, newLimits().install, installClassifier)
+	location.Region = settings.Region
+	if location.SettleTime == 0 {
+		location.SettleTime = defaultSettleTime
+	}
+	return &Provider{
+		api:        ec2.NewFromConfig(settings),
+		ssm:        ssm.NewFromConfig(settings),
+		sts:        sts.NewFromConfig(settings),
+		location:   location,
+		admitted:   map[string]string{},
+		spotFaults: map[string]string{},
+		kept:       map[string]bool{},
+	}
+}
+
+// Identify implements provider.Provider.
+func (p *Provider) Identify(ctx context.Context) (provider.Identity, error) {
+	caller, err := p.sts.GetCallerIdentity(ctx, &sts.GetCallerIdentityInput{})
+	if err != nil {
+		return provider.Identity{}, plain(err)
+	}
+	return provider.Identity{Account: aws.ToString(caller.Account), Region: p.location.Region, Owner: owner(aws.ToString(caller.Arn))}, nil
+}
+
+// owner names a caller steadily. A role's session name is most often made up anew for each login, so
+// it is dropped; under IAM Identity Center it is the person, and the role only one of their hats.
+func owner(arn string) string {
+	name := arn[strings.LastIndex(arn, ":")+1:]
+	if assumed, ok := strings.CutPrefix(name, "assumed-role/"); ok {
+		role, session, _ := strings.Cut(assumed, "/")
+		name = "role/" + role
+		if strings.HasPrefix(role, "AWSReservedSSO_") {
+			name = "sso/" + session
+		}
+	}
+	return tagValue(name)
+}
+
+// Advise implements provider.Adviser.
+func (p *Provider) Advise(output string) string {
+	switch {
+	case strings.Contains(output, "Unable to locate credentials"), strings.Contains(output, "no EC2 IMDS role found"):
+		return "the instance has no AWS credentials; give it a role with ec2.instance_profile"
+	case strings.Contains(output, "meta-data") && strings.Contains(output, "401"):
+		return "the metadata service wants a session token (IMDSv2); for an older tool set ec2.imds: v1"
+	case strings.Contains(output, "No space left on device"):
+		return "most images have a root volume of 8 GiB; enlarge it with ec2.volumes: [{size: 30}]"
+	}
+	return ""
+}
+
+// errNotShown is for a read that does not yet show a write.
+var errNotShown = errors.New("EC2 does not show it yet")
+
+// settle repeats a call for as long as its failure may be due to a read that lags: while it gives
+// errNotShown, a NotFound, or one of the codes.
+func (p *Provider) settle(ctx context.Context, call func() error, codes ...string) error {
+	deadline := time.Now().Add(p.location.SettleTime)
+	for pause := 25 * time.Millisecond; ; pause = min(2*pause, 2*time.Second) {
+		last := time.Now().After(deadline)
+		err := call()
+		if last || !errors.Is(err, errNotShown) && !notFound(err) && !hasCode(err, codes...) {
+			return err
+		}
+		select {
+		case <-time.After(min(pause, time.Until(deadline))):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// refusal is a mistake in the user's settings.
+func refusal(hint, format string, args ...any) error {
+	return provider.Classify(provider.Permanent, fault.WithHint(&fault.UsageError{Err: fmt.Errorf(format, args...)}, hint))
+}

@@ -1,0 +1,181 @@
+package ec2
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/muster/muster/internal/provider"
+)
+
+const (
+	pageSize        = 1000
+	maxFilterValues = 200
+)
+
+// Find implements provider.Provider. If some kinds cannot be listed, it returns the others with the error.
+func (p *Provider) Find(ctx context.Context, query provider.Query) ([]provider.Resource, error) {
+	filters := []types.Filter{filter("tag-key", tagStackID)}
+	if query.StackID != "" {
+		filters[0] = exactly("tag:"+tagStackID, query.StackID)
+	}
+	if query.StackName != "" {
+		filters = append(filters, exactly("tag:"+tagStack, tagValue(query.StackName)))
+	}
+	finders := []func(context.Context, ...types.Filter) ([]provider.Resource, error){
+		p.findMachines, p.findSecurityGroups, p.findKeyPairs, p.findAddresses, p.findImages, p.findSnapshots,
+	}
+	found := make([][]provider.Resource, len(finders))
+	errs := make([]error, len(finders))
+	var running sync.WaitGroup
+	for i, find := range finders {
+		running.Go(func() { found[i], errs[i] = find(ctx, filters...) })
+	}
+	running.Wait()
+
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	// What is listed gets deleted, so the filters are not taken on trust.
+	resources := slices.DeleteFunc(slices.Concat(found...), func(r provider.Resource) bool {
+		return r.Stack.ID == "" || p.kept[r.ID] ||
+			query.StackID != "" && r.Stack.ID != query.StackID ||
+			query.StackName != "" && r.Stack.Name != tagValue(query.StackName)
+	})
+	return resources, joinDistinct(errs)
+}
+
+// joinDistinct keeps one error for each code, since bad credentials fail every call alike.
+func joinDistinct(errs []error) error {
+	seen := map[string]bool{}
+	return errors.Join(slices.DeleteFunc(errs, func(err error) bool {
+		if err == nil {
+			return true
+		}
+		key := cmp.Or(codeOf(err), err.Error())
+		repeated := seen[key]
+		seen[key] = true
+		return repeated
+	})...)
+}
+
+type paginator[Page any] interface {
+	HasMorePages() bool
+	NextPage(context.Context, ...func(*ec2.Options)) (Page, error)
+}
+
+func collect[Page, Item any](ctx context.Context, pages paginator[Page], items func(Page) []Item) ([]Item, error) {
+	var all []Item
+	for pages.HasMorePages() {
+		page, err := pages.NextPage(ctx)
+		if err != nil {
+			return all, plain(err)
+		}
+		all = append(all, items(page)...)
+	}
+	return all, nil
+}
+
+func convert[From, To any](items []From, one func(From) To) []To {
+	converted := make([]To, len(items))
+	for i, item := range items {
+		converted[i] = one(item)
+	}
+	return converted
+}
+
+func (p *Provider) instances(ctx context.Context, filters ...types.Filter) ([]types.Instance, error) {
+	pages := ec2.NewDescribeInstancesPaginator(p.api, &ec2.DescribeInstancesInput{Filters: filters, MaxResults: aws.Int32(pageSize)})
+	return collect(ctx, pages, func(page *ec2.DescribeInstancesOutput) []types.Instance {
+		var instances []types.Instance
+		for _, reservation := range page.Reservations {
+			instances = append(instances, reservation.Instances...)
+		}
+		return instances
+	})
+}
+
+// instance waits until a read shows the instance, in a form that shown accepts.
+func (p *Provider) instance(ctx context.Context, id string, shown func(types.Instance) bool) (instance types.Instance, err error) {
+	err = p.settle(ctx, func() error {
+		found, err := p.instances(ctx, exactly("instance-id", id))
+		if err != nil {
+			return err
+		}
+		if len(found) == 0 || shown != nil && !shown(found[0]) {
+			return provider.Classify(provider.Transient, fmt.Errorf("instance %s: %w", id, errNotShown))
+		}
+		instance = found[0]
+		return nil
+	})
+	return instance, err
+}
+
+func (p *Provider) securityGroups(ctx context.Context, filters ...types.Filter) ([]types.SecurityGroup, error) {
+	pages := ec2.NewDescribeSecurityGroupsPaginator(p.api, &ec2.DescribeSecurityGroupsInput{Filters: filters, MaxResults: aws.Int32(pageSize)})
+	return collect(ctx, pages, func(page *ec2.DescribeSecurityGroupsOutput) []types.SecurityGroup { return page.SecurityGroups })
+}
+
+func (p *Provider) keyPairs(ctx context.Context, filters ...types.Filter) ([]types.KeyPairInfo, error) {
+	reply, err := p.api.DescribeKeyPairs(ctx, &ec2.DescribeKeyPairsInput{Filters: filters})
+	if err != nil {
+		return nil, plain(err)
+	}
+	return reply.KeyPairs, nil
+}
+
+func (p *Provider) addresses(ctx context.Context, filters ...types.Filter) ([]types.Address, error) {
+	reply, err := p.api.DescribeAddresses(ctx, &ec2.DescribeAddressesInput{Filters: filters})
+	if err != nil {
+		return nil, plain(err)
+	}
+	return reply.Addresses, nil
+}
+
+func (p *Provider) images(ctx context.Context, owners []string, filters ...types.Filter) ([]types.Image, error) {
+	pages := ec2.NewDescribeImagesPaginator(p.api, &ec2.DescribeImagesInput{Owners: owners, Filters: filters, MaxResults: aws.Int32(pageSize)})
+	return collect(ctx, pages, func(page *ec2.DescribeImagesOutput) []types.Image { return page.Images })
+}
+
+func (p *Provider) ownImages(ctx context.Context, filters ...types.Filter) ([]types.Image, error) {
+	images, err := p.images(ctx, []string{"self"}, filters...)
+	return slices.DeleteFunc(images, func(image types.Image) bool { return image.State == types.ImageStateDeregistered }), err
+}
+
+func (p *Provider) snapshots(ctx context.Context, filters ...types.Filter) ([]types.Snapshot, error) {
+	pages := ec2.NewDescribeSnapshotsPaginator(p.api, &ec2.DescribeSnapshotsInput{OwnerIds: []string{"self"}, Filters: filters, MaxResults: aws.Int32(pageSize)})
+	return collect(ctx, pages, func(page *ec2.DescribeSnapshotsOutput) []types.Snapshot { return page.Snapshots })
+}
+
+func (p *Provider) findSecurityGroups(ctx context.Context, filters ...types.Filter) ([]provider.Resource, error) {
+	groups, err := p.securityGroups(ctx, filters...)
+	return convert(groups, func(g types.SecurityGroup) provider.Resource {
+		return tagsOf(g.Tags).resource(KindSecurityGroup, g.GroupId)
+	}), err
+}
+
+func (p *Provider) findKeyPairs(ctx context.Context, filters ...types.Filter) ([]provider.Resource, error) {
+	keys, err := p.keyPairs(ctx, filters...)
+	return convert(keys, func(k types.KeyPairInfo) provider.Resource { return tagsOf(k.Tags).resource(KindKeyPair, k.KeyName) }), err
+}
+
+func (p *Provider) findAddresses(ctx context.Context, filters ...types.Filter) ([]provider.Resource, error) {
+	addresses, err := p.addresses(ctx, filters...)
+	return convert(addresses, func(a types.Address) provider.Resource { return tagsOf(a.Tags).resource(KindAddress, a.AllocationId) }), err
+}
+
+func (p *Provider) findImages(ctx context.Context, filters ...types.Filter) ([]provider.Resource, error) {
+	images, err := p.ownImages(ctx, filters...)
+	return convert(images, func(i types.Image) provider.Resource { return imageOf(i).Resource }), err
+}
+
+func (p *Provider) findSnapshots(ctx context.Context, filters ...types.Filter) ([]provider.Resource, error) {
+	snapshots, err := p.snapshots(ctx, filters...)
+	return convert(snapshots, func(s types.Snapshot) provider.Resource { return tagsOf(s.Tags).resource(KindSnapshot, s.SnapshotId) }), err
+}

@@ -1,0 +1,128 @@
+package ec2
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/provider"
+)
+
+var _ provider.Finisher = (*launcher)(nil)
+
+// Finish implements provider.Finisher. Most machines need no call.
+func (l *launcher) Finish(ctx context.Context, machine provider.Resource, as provider.Machine) (provider.Resource, error) {
+	if l.tagsFollow() {
+		if err := l.tagMachine(ctx, machine.ID, as); err != nil {
+			return machine, err
+		}
+	}
+	if len(l.spec.ElasticIP) == 0 {
+		return machine, nil
+	}
+	instance, err := l.attachAddress(ctx, machine, as)
+	if err != nil {
+		return machine, err
+	}
+	return l.provider.machineOf(instance), nil
+}
+
+func (l *launcher) tagMachine(ctx context.Context, id string, as provider.Machine) error {
+	own, err := l.render(l.spec.Tags, as, varies)
+	if err != nil {
+		return err
+	}
+	if err := l.provider.tag(ctx, own, id); err != nil {
+		return err
+	}
+	if own, err = l.render(l.spec.VolumeTags, as, varies); err != nil || len(own) == 0 {
+		return err
+	}
+	instance, err := l.provider.instance(ctx, id, func(i types.Instance) bool { return len(i.BlockDeviceMappings) > 0 })
+	if err != nil {
+		return err
+	}
+	var volumes []string
+	for _, device := range instance.BlockDeviceMappings {
+		// A volume that outlives the instance was attached by someone else.
+		if device.Ebs != nil && aws.ToBool(device.Ebs.DeleteOnTermination) {
+			volumes = append(volumes, aws.ToString(device.Ebs.VolumeId))
+		}
+	}
+	return l.provider.tag(ctx, own, volumes...)
+}
+
+// attachAddress returns the instance once it shows its Elastic IP.
+func (l *launcher) attachAddress(ctx context.Context, machine provider.Resource, as provider.Machine) (types.Instance, error) {
+	p := l.provider
+	address, err := l.elasticIP(ctx, machine, as)
+	if err != nil {
+		return types.Instance{}, err
+	}
+	if aws.ToString(address.InstanceId) != machine.ID {
+		// The machine that this one replaces may hold the address until it is gone.
+		err := p.settle(ctx, func() error {
+			_, err := p.api.AssociateAddress(ctx, &ec2.AssociateAddressInput{AllocationId: address.AllocationId, InstanceId: &machine.ID, AllowReassociation: new(false)})
+			return plain(err)
+		}, "Resource.AlreadyAssociated", "InvalidInstanceID", "IncorrectInstanceState")
+		if hasCode(err, "Resource.AlreadyAssociated") {
+			return types.Instance{}, fault.WithHint(err, "muster never takes an address from another machine; detach it first")
+		}
+		if err != nil {
+			return types.Instance{}, err
+		}
+	}
+	return p.instance(ctx, machine.ID, func(i types.Instance) bool {
+		return aws.ToString(i.PublicIpAddress) == aws.ToString(address.PublicIp)
+	})
+}
+
+func (l *launcher) elasticIP(ctx context.Context, machine provider.Resource, as provider.Machine) (types.Address, error) {
+	if l.spec.ElasticIP[0] == "new" {
+		return l.ownAddress(ctx, machine, as)
+	}
+	if as.Index < 1 || as.Index > len(l.spec.ElasticIP) {
+		return types.Address{}, refusal("", "ec2.elastic_ip has no address for %s", as.Name)
+	}
+	wanted, by := l.spec.ElasticIP[as.Index-1], "public-ip"
+	if strings.HasPrefix(wanted, "eipalloc-") {
+		by = "allocation-id"
+	}
+	found, err := l.provider.addresses(ctx, exactly(by, wanted))
+	if err != nil {
+		return types.Address{}, err
+	}
+	if len(found) == 0 {
+		return types.Address{}, provider.Classify(provider.Permanent, fmt.Errorf("the account has no Elastic IP %s in %s", wanted, l.provider.location.Region))
+	}
+	return found[0], nil
+}
+
+// ownAddress belongs to the host's name, so a machine's replacement has the same address.
+func (l *launcher) ownAddress(ctx context.Context, machine provider.Resource, as provider.Machine) (types.Address, error) {
+	p := l.provider
+	found, err := p.addresses(ctx, exactly("tag:"+tagStackID, l.request.Stack.ID), exactly("tag:"+tagHost, as.Name))
+	if err != nil {
+		return types.Address{}, err
+	}
+	if len(found) > 0 {
+		address := found[max(0, slices.IndexFunc(found, func(a types.Address) bool { return aws.ToString(a.InstanceId) == machine.ID }))]
+		return address, p.renew(ctx, address.AllocationId, tagsOf(address.Tags), machine.Expires)
+	}
+	// This call takes no token. If its reply is lost, the tags still lead the teardown to the address.
+	reply, err := p.api.AllocateAddress(ctx, &ec2.AllocateAddressInput{
+		Domain:            types.DomainTypeVpc,
+		TagSpecifications: stackTags(l.request.Stack, l.request.Group.Name, time.Now(), machine.Expires).with(tags{tagHost: as.Name}).on(types.ResourceTypeElasticIp),
+	}, once)
+	if err != nil {
+		return types.Address{}, plain(err)
+	}
+	return types.Address{AllocationId: reply.AllocationId, PublicIp: reply.PublicIp}, nil
+}

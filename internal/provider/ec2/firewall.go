@@ -1,0 +1,208 @@
+package ec2
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/muster/muster/internal/config"
+	"github.com/muster/muster/internal/event"
+	"github.com/muster/muster/internal/provider"
+)
+
+// ruleMark tells muster's rules from those that someone added to its group, which are left alone.
+const ruleMark = "muster login"
+
+// rule opens one TCP port to one range.
+type rule struct {
+	port int32
+	from netip.Prefix
+}
+
+func (r rule) String() string { return fmt.Sprintf("port %d to %s", r.port, r.from) }
+
+func (r rule) permission() []types.IpPermission {
+	permission := types.IpPermission{IpProtocol: new("tcp"), FromPort: &r.port, ToPort: &r.port}
+	if r.from.Addr().Is4() {
+		permission.IpRanges = []types.IpRange{{CidrIp: new(r.from.String()), Description: new(ruleMark)}}
+	} else {
+		permission.Ipv6Ranges = []types.Ipv6Range{{CidrIpv6: new(r.from.String()), Description: new(ruleMark)}}
+	}
+	return []types.IpPermission{permission}
+}
+
+func rulesOf(group types.SecurityGroup) []rule {
+	var rules []rule
+	for _, permission := range group.IpPermissions {
+		add := func(cidr, description *string) {
+			if from, err := netip.ParsePrefix(aws.ToString(cidr)); err == nil && aws.ToString(description) == ruleMark {
+				rules = append(rules, rule{aws.ToInt32(permission.FromPort), from})
+			}
+		}
+		for _, r := range permission.IpRanges {
+			add(r.CidrIp, r.Description)
+		}
+		for _, r := range permission.Ipv6Ranges {
+			add(r.CidrIpv6, r.Description)
+		}
+	}
+	return rules
+}
+
+func needsOwnSecurityGroup(spec *config.EC2) bool {
+	return len(spec.SecurityGroups) == 0 || len(spec.AllowFrom) > 0
+}
+
+// wantedRules opens each login port to the given ranges, or else to the caller alone.
+func (p *Provider) wantedRules(ctx context.Context, request provider.Request, subnets network) ([]rule, error) {
+	spec := request.Group.EC2
+	var ranges []netip.Prefix
+	for _, cidr := range spec.AllowFrom {
+		from, err := netip.ParsePrefix(cidr)
+		if err != nil {
+			return nil, refusal("", "ec2.allow_from: %w", err)
+		}
+		ranges = append(ranges, from.Masked())
+	}
+	if len(ranges) == 0 && spec.Address != "ssm" {
+		caller, err := p.callerAddress(ctx, spec, subnets)
+		if err != nil {
+			return nil, err
+		}
+		ranges = append(ranges, netip.PrefixFrom(caller, caller.BitLen()))
+	}
+	ports := request.Ports
+	if len(ports) == 0 {
+		ports = []int{22}
+	}
+	var rules []rule
+	for _, port := range ports {
+		for _, from := range ranges {
+			if r := (rule{int32(port), from}); !slices.Contains(rules, r) {
+				rules = append(rules, r)
+			}
+		}
+	}
+	return rules, nil
+}
+
+// findOwnSecurityGroup gives errNotShown if there is none.
+func (p *Provider) findOwnSecurityGroup(ctx context.Context, request provider.Request, vpc string) (types.SecurityGroup, error) {
+	name := sharedName(request)
+	groups, err := p.securityGroups(ctx, exactly("group-name", name), filter("vpc-id", vpc), exactly("tag:"+tagStackID, request.Stack.ID))
+	if err != nil {
+		return types.SecurityGroup{}, err
+	}
+	if len(groups) == 0 {
+		return types.SecurityGroup{}, provider.Classify(provider.Transient, fmt.Errorf("security group %s: %w", name, errNotShown))
+	}
+	return groups[0], nil
+}
+
+// ownSecurityGroup makes the group's security group, or takes up the one that exists. Its name is
+// unique in the VPC, so no repeated call can make a second.
+func (p *Provider) ownSecurityGroup(ctx context.Context, request provider.Request, vpc string, rules []rule) (string, error) {
+	reply, err := p.api.CreateSecurityGroup(ctx, &ec2.CreateSecurityGroupInput{
+		GroupName:         new(sharedName(request)),
+		Description:       new("Made by muster, and deleted with its stack"),
+		VpcId:             &vpc,
+		TagSpecifications: stackTags(request.Stack, request.Group.Name, time.Now(), request.Expires).on(types.ResourceTypeSecurityGroup),
+	})
+	var group types.SecurityGroup
+	switch {
+	case err == nil:
+		group.GroupId = reply.GroupId
+	case hasCode(err, "InvalidGroup.Duplicate"):
+		err = p.settle(ctx, func() (err error) {
+			group, err = p.findOwnSecurityGroup(ctx, request, vpc)
+			return err
+		})
+		if err == nil {
+			err = p.renew(ctx, group.GroupId, tagsOf(group.Tags), request.Expires)
+		}
+	}
+	if err != nil {
+		return "", plain(err)
+	}
+	return aws.ToString(group.GroupId), p.admit(ctx, request, group, rules)
+}
+
+// admit makes the group's marked rules the wanted ones.
+func (p *Provider) admit(ctx context.Context, request provider.Request, group types.SecurityGroup, wanted []rule) error {
+	present := rulesOf(group)
+	// One call for each rule, since a duplicate would fail the others with it.
+	for _, r := range wanted {
+		if slices.Contains(present, r) {
+			continue
+		}
+		err := p.settle(ctx, func() error {
+			_, err := p.api.AuthorizeSecurityGroupIngress(ctx, &ec2.AuthorizeSecurityGroupIngressInput{GroupId: group.GroupId, IpPermissions: r.permission()})
+			return plain(err)
+		})
+		if hasCode(err, "InvalidPermission.Duplicate") {
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		request.Events.Emit(event.Event{Kind: event.Notice, Message: fmt.Sprintf("opened %s in %s", r, aws.ToString(group.GroupId))})
+	}
+	for _, r := range present {
+		if slices.Contains(wanted, r) {
+			continue
+		}
+		_, err := p.api.RevokeSecurityGroupIngress(ctx, &ec2.RevokeSecurityGroupIngressInput{GroupId: group.GroupId, IpPermissions: r.permission()})
+		if err := unlessGone(err); err != nil {
+			return err
+		}
+	}
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	p.admitted[sharedName(request)] = summary(wanted)
+	return nil
+}
+
+func summary(rules []rule) string { return "[" + strings.Join(convert(rules, rule.String), ", ") + "]" }
+
+// Refresh implements provider.Refresher: it follows the caller to a new address. It makes no group.
+func (p *Provider) Refresh(ctx context.Context, request provider.Request) error {
+	if !needsOwnSecurityGroup(request.Group.EC2) {
+		return nil
+	}
+	// A change of address cuts off all of a group's machines at once.
+	_, err, _ := p.refreshes.Do(sharedName(request), func() (any, error) { return nil, p.refresh(ctx, request) })
+	return err
+}
+
+func (p *Provider) refresh(ctx context.Context, request provider.Request) error {
+	subnets, err := p.network(ctx, request.Group.EC2)
+	if err != nil {
+		return err
+	}
+	rules, err := p.wantedRules(ctx, request, subnets)
+	if err != nil {
+		return err
+	}
+	p.mutex.Lock()
+	unchanged := p.admitted[sharedName(request)] == summary(rules)
+	p.mutex.Unlock()
+	if unchanged {
+		return nil
+	}
+	group, err := p.findOwnSecurityGroup(ctx, request, subnets.vpc())
+	if errors.Is(err, errNotShown) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return p.admit(ctx, request, group, rules)
+}

@@ -1,0 +1,206 @@
+package ec2
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/muster/muster/internal/cloudinit"
+	"github.com/muster/muster/internal/config"
+	"github.com/muster/muster/internal/provider"
+)
+
+type launcher struct {
+	provider *Provider
+	request  provider.Request
+	spec     *config.EC2
+
+	image          types.Image
+	subnets        network
+	keyPair        string
+	securityGroups []string
+}
+
+// Create implements provider.Launcher.
+func (l *launcher) Create(ctx context.Context, order provider.Order) ([]provider.Resource, error) {
+	input, err := l.input(order)
+	if err != nil {
+		return nil, provider.Classify(provider.Permanent, err)
+	}
+	// The token's tag answers a repeated order even where the token itself would not: its scope can
+	// be one zone, and emulators ignore it. A read that fails or lags leaves it to the token.
+	earlier, _ := l.provider.findMachines(ctx, exactly("tag:"+tagToken, order.Token))
+	if len(earlier) >= len(order.Machines) {
+		return bySlot(earlier), nil
+	}
+
+	reply, err := l.provider.api.RunInstances(ctx, input, once)
+	if err != nil {
+		return nil, plain(err)
+	}
+	return bySlot(convert(reply.Instances, func(instance types.Instance) provider.Resource {
+		instance.Tags = input.TagSpecifications[0].Tags
+		return l.provider.machineOf(instance)
+	})), nil
+}
+
+func bySlot(machines []provider.Resource) []provider.Resource {
+	slices.SortFunc(machines, func(a, b provider.Resource) int { return a.Slot - b.Slot })
+	return machines
+}
+
+// input depends on nothing but the launcher and the order, so that a repeat has the same parameters.
+func (l *launcher) input(order provider.Order) (*ec2.RunInstancesInput, error) {
+	userData, err := l.userData(order)
+	if err != nil {
+		return nil, err
+	}
+	specifications, err := l.tagSpecifications(order)
+	if err != nil {
+		return nil, err
+	}
+	input := &ec2.RunInstancesInput{
+		ClientToken:         &order.Token,
+		MinCount:            aws.Int32(1),
+		MaxCount:            new(int32(len(order.Machines))),
+		ImageId:             l.image.ImageId,
+		InstanceType:        types.InstanceType(order.Choice.Type),
+		KeyName:             optional(l.keyPair),
+		UserData:            optional(base64.StdEncoding.EncodeToString(userData)),
+		BlockDeviceMappings: blockDevices(l.image, l.spec.Volumes),
+		EbsOptimized:        optional(l.spec.EBSOptimized),
+		MetadataOptions:     metadataOptions(l.spec.IMDS),
+		TagSpecifications:   specifications,
+	}
+	l.place(input, order.Choice.Place)
+	if profile := l.spec.InstanceProfile; strings.HasPrefix(profile, "arn:") {
+		input.IamInstanceProfile = &types.IamInstanceProfileSpecification{Arn: &profile}
+	} else if profile != "" {
+		input.IamInstanceProfile = &types.IamInstanceProfileSpecification{Name: &profile}
+	}
+	if l.spec.CPUCredits != "" && strings.HasPrefix(order.Choice.Type, "t") && !strings.HasPrefix(order.Choice.Type, "trn") {
+		// EC2 refuses this for a type that is not burstable, and the list of types may be mixed.
+		input.CreditSpecification = &types.CreditSpecificationRequest{CpuCredits: &l.spec.CPUCredits}
+	}
+	if order.Choice.Market == "spot" {
+		// A one-time request ends with its instance, which always terminates when it shuts down.
+		input.InstanceMarketOptions = &types.InstanceMarketOptionsRequest{MarketType: types.MarketTypeSpot, SpotOptions: &types.SpotMarketOptions{
+			SpotInstanceType:             types.SpotInstanceTypeOneTime,
+			InstanceInterruptionBehavior: types.InstanceInterruptionBehaviorTerminate,
+			MaxPrice:                     optional(l.spec.MaxPrice),
+		}}
+	}
+	if !order.Expires.IsZero() {
+		input.InstanceInitiatedShutdownBehavior = types.ShutdownBehaviorTerminate
+	}
+	return input, nil
+}
+
+func metadataOptions(imds string) *types.InstanceMetadataOptionsRequest {
+	switch imds {
+	case "off":
+		return &types.InstanceMetadataOptionsRequest{HttpEndpoint: types.InstanceMetadataEndpointStateDisabled}
+	case "v1":
+		return &types.InstanceMetadataOptionsRequest{HttpEndpoint: types.InstanceMetadataEndpointStateEnabled, HttpTokens: types.HttpTokensStateOptional}
+	}
+	return &types.InstanceMetadataOptionsRequest{HttpEndpoint: types.InstanceMetadataEndpointStateEnabled, HttpTokens: types.HttpTokensStateRequired}
+}
+
+// place sets the subnet or zone, and the addresses.
+func (l *launcher) place(input *ec2.RunInstancesInput, place string) {
+	card := types.InstanceNetworkInterfaceSpecification{
+		DeviceIndex:              aws.Int32(0),
+		DeleteOnTermination:      new(true),
+		Groups:                   l.securityGroups,
+		PrivateIpAddress:         optional(l.spec.PrivateIP),
+		AssociatePublicIpAddress: l.spec.PublicIP,
+	}
+	placement := types.Placement{GroupName: optional(l.spec.PlacementGroup), Tenancy: types.Tenancy(l.spec.Tenancy)}
+	if strings.HasPrefix(place, "subnet-") {
+		card.SubnetId = &place
+	} else {
+		placement.AvailabilityZone = optional(place)
+	}
+	if placement != (types.Placement{}) {
+		input.Placement = &placement
+	}
+	if l.spec.Address == "ipv6" {
+		card.Ipv6AddressCount = aws.Int32(1)
+	}
+	if l.spec.PublicIP == nil && wantsPublicAddress(l.spec) && !aws.ToBool(l.subnets.at(place).MapPublicIpOnLaunch) {
+		card.AssociatePublicIpAddress = new(true)
+	}
+	if card.AssociatePublicIpAddress != nil {
+		// Only an interface can ask for that, and then it must hold the rest too.
+		input.NetworkInterfaces = []types.InstanceNetworkInterfaceSpecification{card}
+		return
+	}
+	input.SubnetId, input.SecurityGroupIds = card.SubnetId, card.Groups
+	input.PrivateIpAddress, input.Ipv6AddressCount = card.PrivateIpAddress, card.Ipv6AddressCount
+}
+
+func (l *launcher) userData(order provider.Order) ([]byte, error) {
+	var add cloudinit.Additions
+	if l.usesCloudInit() {
+		add = cloudinit.Additions{HostKeys: order.HostKeys, AuthorizedKeys: l.request.PublicKeys, NeverCreateUser: true, Expires: order.Expires}
+		// The key pair reaches only the image's own user. Whether root may log in is the image's decision.
+		if user := l.request.Group.SSH.User; user != "root" && user != loginUser(l.image) {
+			add.User = user
+		}
+	}
+	data, err := cloudinit.UserData([]byte(l.request.Group.UserData.Text), add)
+	if err != nil {
+		return nil, provider.Classify(provider.Permanent, err)
+	}
+	if len(data) > cloudinit.Limit {
+		return nil, refusal("move large files into file steps, which have no limit",
+			"user_data comes to %d bytes as it is sent, and EC2 takes %d", len(data), cloudinit.Limit)
+	}
+	return data, nil
+}
+
+// tagSpecifications returns the instance's tags first.
+func (l *launcher) tagSpecifications(order provider.Order) ([]types.TagSpecification, error) {
+	if len(order.Machines) == 0 {
+		return nil, refusal("", "an order needs a machine")
+	}
+	group := l.request.Group
+	now := func(text config.Text) bool { return !varies(text) || len(order.Machines) == 1 && !l.tagsFollow() }
+	instance, err := l.render(l.spec.Tags, order.Machines[0], now)
+	if err != nil {
+		return nil, err
+	}
+	volume, err := l.render(l.spec.VolumeTags, order.Machines[0], now)
+	if err != nil {
+		return nil, err
+	}
+	own := stackTags(l.request.Stack, group.Name, order.Placed, order.Expires).with(tags{tagToken: order.Token})
+	instance = tags{"Name": tagValue(l.request.Stack.Name + "-" + group.Name)}.with(instance).with(own)
+	instance[tagAddress] = cmp.Or(l.spec.Address, "public")
+	if user := cmp.Or(loginUser(l.image), group.SSH.User); user != "" {
+		instance[tagUser] = user
+	}
+	others := []types.ResourceType{types.ResourceTypeNetworkInterface}
+	if order.Choice.Market == "spot" {
+		others = append(others, types.ResourceTypeSpotInstancesRequest)
+	}
+	return slices.Concat(instance.on(types.ResourceTypeInstance), volume.with(own).on(types.ResourceTypeVolume), own.on(others...)), nil
+}
+
+// render fills in those of the user's tags that are wanted.
+func (l *launcher) render(texts map[string]config.Text, machine provider.Machine, wanted func(config.Text) bool) (tags, error) {
+	texts = maps.Clone(texts)
+	maps.DeleteFunc(texts, func(_ string, text config.Text) bool { return !wanted(text) })
+	rendered, err := config.RenderMap(texts, machine.Scope(l.request.Group.Name))
+	if err != nil {
+		return nil, refusal("", "the tag %w", err)
+	}
+	return rendered, nil
+}

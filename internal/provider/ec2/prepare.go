@@ -1,0 +1,198 @@
+package ec2
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/muster/muster/internal/config"
+	"github.com/muster/muster/internal/event"
+	"github.com/muster/muster/internal/provider"
+)
+
+const (
+	// launchBatch is how many instances share one RunInstances.
+	launchBatch = 100
+	// smallGroup is how many launches of one instance each fit in EC2's burst of RunInstances.
+	smallGroup = 4
+)
+
+// Prepare implements provider.Provider. It makes nothing until all that it can check is checked.
+func (p *Provider) Prepare(ctx context.Context, request provider.Request) (provider.Launcher, error) {
+	l := &launcher{provider: p, request: request, spec: request.Group.EC2}
+	if err := l.check(); err != nil {
+		return nil, err
+	}
+	rules, err := l.resolve(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if l.keyPair == "" {
+		if l.keyPair, err = p.ownKeyPair(ctx, request); err != nil {
+			return nil, err
+		}
+	}
+	if needsOwnSecurityGroup(l.spec) {
+		id, err := p.ownSecurityGroup(ctx, request, l.subnets.vpc(), rules)
+		if err != nil {
+			return nil, err
+		}
+		l.securityGroups = append(l.securityGroups, id)
+	}
+	return l, nil
+}
+
+// check finds the mistakes that need no call.
+func (l *launcher) check() error {
+	group := l.request.Group
+	if l.spec.PrivateIP != "" && group.Count > 1 {
+		return refusal("give each machine a group of its own", "ec2.private_ip is one address, but count is %d", group.Count)
+	}
+	if given := len(l.spec.ElasticIP); given > 0 && l.spec.ElasticIP[0] != "new" && given < group.Count {
+		return refusal(`list one for each machine, or write "new"`, "ec2.elastic_ip has %d addresses, but count is %d", given, group.Count)
+	}
+	if l.spec.Address == "ssm" {
+		if _, err := findPlugin(); err != nil {
+			return err
+		}
+	}
+	// The host keys come with the order. One of the same form finds the same mistakes.
+	_, err := l.userData(provider.Order{Expires: l.request.Expires, HostKeys: []provider.HostKey{{Public: "ssh-ed25519"}}})
+	return err
+}
+
+// resolve looks up what the group names, and returns the rules for its own security group.
+func (l *launcher) resolve(ctx context.Context) (rules []rule, err error) {
+	p, group := l.provider, l.request.Group
+	if l.image, err = p.sourceImage(ctx, l.spec.Image); err != nil {
+		return nil, err
+	}
+	if l.subnets, err = p.network(ctx, l.spec); err != nil {
+		return nil, err
+	}
+	if l.securityGroups, err = p.namedSecurityGroups(ctx, l.subnets.vpc(), l.spec.SecurityGroups); err != nil {
+		return nil, err
+	}
+	if l.keyPair = l.spec.KeyPair; l.keyPair != "" {
+		if _, err := p.api.DescribeKeyPairs(ctx, &ec2.DescribeKeyPairsInput{KeyNames: []string{l.keyPair}}); err != nil {
+			return nil, plain(err)
+		}
+	}
+	if wantsPublicAddress(l.spec) {
+		p.warnOfPrivateSubnets(ctx, l.subnets, l.request.Events)
+	}
+	if !needsOwnSecurityGroup(l.spec) {
+		return nil, nil
+	}
+	if len(l.spec.AllowFrom) == 0 && l.spec.Address != "ssm" && (len(group.SSH.Jump) > 0 || group.SSH.ProxyCommand != "") {
+		l.request.Events.Emit(event.Event{
+			Kind:    event.Warning,
+			Message: "logins come through another host, but muster's security group lets in only this computer",
+			Hint:    "give that host's address as ec2.allow_from, or name a group in ec2.security_groups",
+		})
+	}
+	return p.wantedRules(ctx, l.request, l.subnets)
+}
+
+// Plan implements provider.Launcher.
+func (l *launcher) Plan() provider.Plan {
+	plan := provider.Plan{User: loginUser(l.image), Batch: launchBatch, HostKey: provider.HostKeyExposed}
+	if !l.usesCloudInit() {
+		plan.HostKey, plan.NeedsTimer = provider.HostKeyPublished, true
+	}
+	if l.tagsVary() && !l.tagsFollow() {
+		plan.Batch = 1
+	}
+	markets := []string{cmp.Or(l.spec.Market, "on-demand")}
+	if l.spec.Market == "spot-or-on-demand" {
+		markets = []string{"spot", "on-demand"}
+	}
+	for _, market := range markets {
+		for _, instanceType := range l.spec.Type {
+			for _, place := range l.subnets.places(l.spec) {
+				plan.Choices = append(plan.Choices, provider.Choice{Market: market, Type: instanceType, Place: place})
+			}
+		}
+	}
+	return plan
+}
+
+func (l *launcher) usesCloudInit() bool {
+	return l.spec.HostKey != "console" && !l.request.Group.SSH.TrustOnFirstUse
+}
+
+func (l *launcher) tagsVary() bool { return anyVaries(l.spec.Tags) || anyVaries(l.spec.VolumeTags) }
+
+// tagsFollow reports whether each machine's own tags are set after the launch. One call gives all
+// of its instances the same tags, and a call for each would be too slow for a large group.
+func (l *launcher) tagsFollow() bool { return l.request.Group.Count > smallGroup && l.tagsVary() }
+
+func varies(text config.Text) bool {
+	return slices.ContainsFunc(text.References(), func(reference string) bool { return reference != "host.group" })
+}
+
+func anyVaries(texts map[string]config.Text) bool {
+	for _, text := range texts {
+		if varies(text) {
+			return true
+		}
+	}
+	return false
+}
+
+// sharedName is for what a group's machines share. It holds the stack's id, so it is nobody else's.
+func sharedName(request provider.Request) string {
+	return "muster-" + request.Stack.ID + "-" + request.Group.Name
+}
+
+// ownKeyPair imports the first key of a type that EC2 takes, and returns "" if there is none.
+func (p *Provider) ownKeyPair(ctx context.Context, request provider.Request) (string, error) {
+	at := slices.IndexFunc(request.PublicKeys, func(key string) bool {
+		return strings.HasPrefix(key, "ssh-rsa ") || strings.HasPrefix(key, "ssh-ed25519 ")
+	})
+	if at < 0 {
+		return "", nil
+	}
+	key := strings.TrimSpace(request.PublicKeys[at])
+	// With the key's digest in the name, a duplicate is certain to be the same key.
+	digest := sha256.Sum256([]byte(key))
+	name := fmt.Sprintf("%s-%x", sharedName(request), digest[:4])
+	_, err := p.api.ImportKeyPair(ctx, &ec2.ImportKeyPairInput{
+		KeyName:           &name,
+		PublicKeyMaterial: []byte(key),
+		TagSpecifications: stackTags(request.Stack, request.Group.Name, time.Now(), request.Expires).on(types.ResourceTypeKeyPair),
+	})
+	if !hasCode(err, "InvalidKeyPair.Duplicate") {
+		return name, plain(err)
+	}
+	found, err := p.keyPairs(ctx, exactly("key-name", name))
+	if err != nil || len(found) == 0 {
+		return name, err
+	}
+	return name, p.renew(ctx, found[0].KeyPairId, tagsOf(found[0].Tags), request.Expires)
+}
+
+// renew moves a shared resource's expiry along with that of the machines that now use it.
+func (p *Provider) renew(ctx context.Context, id *string, present tags, expires time.Time) error {
+	if present[tagExpires] == stamp(expires) {
+		return nil
+	}
+	return p.tag(ctx, tags{tagExpires: stamp(expires)}, *id)
+}
+
+func (p *Provider) tag(ctx context.Context, t tags, ids ...string) error {
+	if len(t) == 0 || len(ids) == 0 {
+		return nil
+	}
+	return p.settle(ctx, func() error {
+		_, err := p.api.CreateTags(ctx, &ec2.CreateTagsInput{Resources: ids, Tags: t.list()})
+		return plain(err)
+	})
+}

@@ -1,0 +1,116 @@
+package ec2
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/muster/muster/internal/provider"
+)
+
+// These names are in users' accounts and IAM policies, so they never change.
+const (
+	tagStackID = "muster:stack-id"
+	tagStack   = "muster:stack"
+	tagOwner   = "muster:owner"
+	tagGroup   = "muster:group"
+	tagCreated = "muster:created"
+	tagExpires = "muster:expires"
+	tagToken   = "muster:token"
+	// tagAddress is which of an instance's addresses muster logs in to.
+	tagAddress = "muster:address"
+	// tagUser is the login user. It passes from an instance to its image.
+	tagUser = "muster:user"
+	// tagHost is the machine that an Elastic IP is for.
+	tagHost = "muster:host"
+	// tagBakedBy is the id of the stack that made an image. It stays when the image is kept.
+	tagBakedBy = "muster:baked-by"
+)
+
+type tags map[string]string
+
+func stackTags(stack provider.Stack, group string, created, expires time.Time) tags {
+	t := tags{tagStackID: stack.ID, tagStack: tagValue(stack.Name), tagOwner: tagValue(stack.Owner), tagGroup: tagValue(group), tagCreated: stamp(created)}
+	if !expires.IsZero() {
+		t[tagExpires] = stamp(expires)
+	}
+	return t
+}
+
+func tagsOf(list []types.Tag) tags {
+	t := make(tags, len(list))
+	for _, tag := range list {
+		t[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
+	}
+	return t
+}
+
+// with returns both sets; where they differ, more wins.
+func (t tags) with(more tags) tags {
+	both := make(tags, len(t)+len(more))
+	maps.Copy(both, t)
+	maps.Copy(both, more)
+	return both
+}
+
+// list is sorted, so that a repeated call has the same parameters.
+func (t tags) list() []types.Tag {
+	var list []types.Tag
+	for _, key := range slices.Sorted(maps.Keys(t)) {
+		list = append(list, types.Tag{Key: new(key), Value: new(t[key])})
+	}
+	return list
+}
+
+func (t tags) on(resources ...types.ResourceType) []types.TagSpecification {
+	var specifications []types.TagSpecification
+	for _, resource := range resources {
+		specifications = append(specifications, types.TagSpecification{ResourceType: resource, Tags: t.list()})
+	}
+	return specifications
+}
+
+func (t tags) resource(kind provider.Kind, id *string) provider.Resource {
+	// A time that is missing or unreadable is zero, and what has no expiry is never swept unasked.
+	created, _ := time.Parse(time.RFC3339, t[tagCreated])
+	expires, _ := time.Parse(time.RFC3339, t[tagExpires])
+	return provider.Resource{
+		Kind: kind, ID: aws.ToString(id), State: provider.Running,
+		Stack: provider.Stack{ID: t[tagStackID], Name: t[tagStack], Owner: t[tagOwner]},
+		Group: t[tagGroup], Token: t[tagToken], Created: created, Expires: expires,
+	}
+}
+
+func stamp(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.UTC().Format(time.RFC3339)
+}
+
+// tagValue cuts text to what a tag holds.
+func tagValue(text string) string {
+	runes := []rune(text)
+	return string(runes[:min(len(runes), 255)])
+}
+
+func filter(name string, values ...string) types.Filter {
+	return types.Filter{Name: new(name), Values: values}
+}
+
+// exactly is a filter in whose value nothing is a wildcard.
+func exactly(name, value string) types.Filter {
+	return filter(name, strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`).Replace(value))
+}
+
+func optional[T comparable](value T) *T {
+	var zero T
+	if value == zero {
+		return nil
+	}
+	return &value
+}
