@@ -3,9 +3,17 @@ package transport
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"io"
+	"net/netip"
+	"strconv"
+	"strings"
+	"unicode"
 
 	"golang.org/x/crypto/ssh"
+
+	"github.com/muster/muster/internal/fault"
 )
 
 // Login is one way into a host, as the user gave it. What is left empty comes from ssh_config.
@@ -20,6 +28,8 @@ type Login struct {
 	Signers    []ssh.Signer
 	Passphrase string
 	Password   string
+	// AskPassword allows a prompt for the password. Without it, none is ever shown.
+	AskPassword bool
 
 	// ConfigFile is read in place of the usual ssh_config files.
 	ConfigFile string
@@ -42,4 +52,116 @@ type Login struct {
 
 	ForwardAgent     bool
 	LegacyAlgorithms bool
+}
+
+// ParseLogin reads [user@]host[:port]. The host is a name, an alias or an address; an IPv6 address
+// needs brackets if a port follows.
+func ParseLogin(s string) (Login, error) {
+	l, err := splitLogin(s)
+	if err == nil {
+		err = l.check()
+	}
+	if err != nil {
+		return Login{}, badLogin(s, err)
+	}
+	return l, nil
+}
+
+// Fallback returns a copy of l with the parts that s gives: "root@:22" keeps the host.
+func (l Login) Fallback(s string) (Login, error) {
+	given, err := splitLogin(s)
+	if err != nil {
+		return Login{}, badLogin(s, err)
+	}
+	if given.User != "" {
+		l.User = given.User
+	}
+	if given.Host != "" {
+		l.Host = given.Host
+	}
+	if given.Port != 0 {
+		l.Port = given.Port
+	}
+	return l, nil
+}
+
+// String gives the login as ParseLogin reads it.
+func (l Login) String() string {
+	s := l.Host
+	if l.Port != 0 {
+		s = hostPort(l.Host, l.Port)
+	}
+	if l.User != "" {
+		s = l.User + "@" + s
+	}
+	return s
+}
+
+func badLogin(s string, err error) error {
+	return fault.WithHint(fault.Usagef("bad login %q: %w", s, err),
+		"write [user@]host[:port], such as deploy@example.com:2222 or root@[2001:db8::1]:22")
+}
+
+func splitLogin(s string) (Login, error) {
+	var l Login
+	if s = strings.TrimPrefix(s, "ssh://"); s == "" {
+		return l, errors.New("it is empty")
+	}
+	if at := strings.LastIndexByte(s, '@'); at == 0 {
+		return l, errors.New("no user comes before the @")
+	} else if at > 0 {
+		l.User, s = s[:at], s[at+1:]
+	}
+	var port string
+	var hasPort bool
+	if inner, bracketed := strings.CutPrefix(s, "["); bracketed {
+		host, rest, closed := strings.Cut(inner, "]")
+		port, hasPort = strings.CutPrefix(rest, ":")
+		if !closed || (rest != "" && !hasPort) {
+			return l, errors.New("the brackets must enclose the whole address")
+		}
+		l.Host = host
+	} else if strings.Count(s, ":") > 1 {
+		if _, err := netip.ParseAddr(s); err != nil {
+			return l, errors.New("it has several colons, but is no IPv6 address")
+		}
+		l.Host = s
+	} else {
+		l.Host, port, hasPort = strings.Cut(s, ":")
+	}
+	if hasPort {
+		n, err := strconv.ParseUint(port, 10, 16)
+		if err != nil || n == 0 {
+			return l, fmt.Errorf("the port %q is not a number from 1 to 65535", port)
+		}
+		l.Port = int(n)
+	}
+	return l, checkNames(l.User, l.Host)
+}
+
+func (l Login) check() error {
+	if l.Host == "" {
+		return errors.New("it names no host")
+	}
+	if l.Port < 0 || l.Port > 65535 {
+		return fmt.Errorf("the port %d is not a number from 1 to 65535", l.Port)
+	}
+	return checkNames(l.User, l.Host)
+}
+
+// checkNames refuses what ssh would take for an option, or known_hosts for a pattern or a new line.
+func checkNames(user, host string) error {
+	if strings.HasPrefix(user, "-") || strings.ContainsFunc(user, unicode.IsControl) {
+		return fmt.Errorf("%q is not a user name", user)
+	}
+	if strings.HasPrefix(host, "-") || !onlyWordsAnd(host, ".-_:%+/=") {
+		return fmt.Errorf("%q is not a host name or address", host)
+	}
+	return nil
+}
+
+func onlyWordsAnd(s, punctuation string) bool {
+	return !strings.ContainsFunc(s, func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune(punctuation, r)
+	})
 }

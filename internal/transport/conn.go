@@ -1,0 +1,166 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+)
+
+// Silence is counted in ticks, not read off the clock, so that a computer which slept or was starved
+// of CPU does not blame its hosts. A quiet host is probed after 6 to 8 s, and given up after 16 to 18 s.
+const (
+	tick        = 2 * time.Second
+	probeTicks  = 3
+	silentTicks = 8
+
+	sessionLimit = 30 * time.Second
+)
+
+// Conn is a connection that has logged in.
+type Conn struct {
+	route   *Route
+	via     *Conn
+	wire    *wire
+	client  *ssh.Client
+	hostKey ssh.PublicKey
+	known   bool
+	probing atomic.Bool
+
+	done chan struct{}
+	mu   sync.Mutex
+	err  error
+}
+
+func (c *Conn) start(client *ssh.Client) {
+	c.client = client
+	if c.route.ForwardAgent {
+		go forwardAgent(client.HandleChannelOpen("auth-agent@openssh.com"), c.route.credentials.forwardTo)
+	}
+	go func() {
+		err := client.Wait()
+		if err == nil || errors.Is(err, io.EOF) {
+			err = errors.New("the host closed the connection")
+		}
+		c.end(err)
+	}()
+	go c.keepAlive()
+}
+
+// keepAlive takes any byte as a sign of life: on a busy link the answer to a probe may queue for long.
+func (c *Conn) keepAlive() {
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	for quiet, seen := 0, c.wire.received.Load(); ; {
+		select {
+		case <-c.done:
+			return
+		case <-ticker.C:
+		}
+		if now := c.wire.received.Load(); now != seen {
+			quiet, seen = 0, now
+		} else if quiet++; quiet >= silentTicks {
+			c.end(ErrSilent)
+		} else if quiet >= probeTicks && c.probing.CompareAndSwap(false, true) {
+			go func() {
+				_, _, _ = c.client.SendRequest("keepalive@openssh.com", true, nil)
+				c.probing.Store(false)
+			}()
+		}
+	}
+}
+
+func (c *Conn) end(cause error) {
+	c.mu.Lock()
+	if c.err == nil {
+		c.err = cause
+		close(c.done)
+	}
+	c.mu.Unlock()
+	_ = c.wire.Close()
+}
+
+// Client returns the library's client, whose calls have no deadline but end with the connection.
+func (c *Conn) Client() *ssh.Client { return c.client }
+
+// Route returns the route that was dialled.
+func (c *Conn) Route() *Route { return c.route }
+
+// HostKey returns the key that the host showed, or the key within its certificate.
+func (c *Conn) HostKey() ssh.PublicKey { return c.hostKey }
+
+// HostKeyKnown reports whether a pin or known_hosts vouched for the key when the connection was made.
+func (c *Conn) HostKeyKnown() bool { return c.known }
+
+// RecordHostKey adds the keys of the host and its jump hosts to known_hosts, where they were unknown.
+// From then on another key is refused. The key of a launched machine is never recorded.
+func (c *Conn) RecordHostKey() error {
+	var err error
+	if c.via != nil {
+		err = c.via.RecordHostKey()
+	}
+	if !c.known {
+		err = errors.Join(err, c.route.trust.record(c.hostKey))
+	}
+	return err
+}
+
+// ServerVersion returns the host's greeting, such as "SSH-2.0-OpenSSH_9.2p1".
+func (c *Conn) ServerVersion() string { return *c.wire.version.Load() }
+
+// Done is closed when the connection has ended.
+func (c *Conn) Done() <-chan struct{} { return c.done }
+
+// Err says why the connection ended, and is nil until then.
+func (c *Conn) Err() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.err
+}
+
+// Close ends the connection. A jump host's stays open for others.
+func (c *Conn) Close() error {
+	c.end(net.ErrClosed)
+	return nil
+}
+
+// NewSession opens a session, with the agent if the route forwards it. If the host does not answer
+// in time, the connection is ended. A host that refuses gives an *ssh.OpenChannelError.
+func (c *Conn) NewSession(ctx context.Context) (*ssh.Session, error) {
+	type result struct {
+		session *ssh.Session
+		err     error
+	}
+	opened := make(chan result)
+	go func() {
+		deadline := time.AfterFunc(sessionLimit, func() { c.end(fmt.Errorf("the host opened no session in %s", sessionLimit)) })
+		session, err := c.client.NewSession()
+		if err == nil && c.route.ForwardAgent {
+			// As with ssh -A, a host that forbids forwarding still gives a session.
+			_, _ = session.SendRequest("auth-agent-req@openssh.com", false, nil)
+		}
+		deadline.Stop()
+		select {
+		case opened <- result{session, err}:
+		case <-ctx.Done():
+			if err == nil {
+				_ = session.Close()
+			}
+		}
+	}()
+	select {
+	case r := <-opened:
+		if cause := c.Err(); r.err != nil && cause != nil {
+			return nil, cause
+		}
+		return r.session, r.err
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}

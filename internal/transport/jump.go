@@ -1,0 +1,156 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/muster/muster/internal/fault"
+)
+
+// hop is the one connection to a jump host that all hosts behind it share.
+type hop struct {
+	mu   sync.Mutex
+	conn *Conn
+	// dialing is closed when the dial under way has ended.
+	dialing chan struct{}
+	// failure answers everyone until retryAt.
+	failure  *DialError
+	retryAt  time.Time
+	refusals int
+	nistOnly bool
+	// route is the one that was dialled last. It knows which keys were tried.
+	route *Route
+}
+
+// hopName is the same for routes that may share a connection: those that log in as the same user
+// and hold the host to the same known_hosts.
+func (r *Route) hopName() string {
+	name := fmt.Sprint(r.User, "@", r.Server(), r.login.KeyFiles, r.trust.name, r.trust.userFiles, r.trust.strict)
+	if r.via != nil {
+		name += r.via.hopName()
+	}
+	return name
+}
+
+func (d *Dialer) hop(r *Route) *hop {
+	name := r.hopName()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.hops[name] == nil {
+		d.hops[name] = &hop{route: r}
+	}
+	return d.hops[name]
+}
+
+func (h *hop) connection(ctx context.Context, d *Dialer, r *Route) (*Conn, error) {
+	h.mu.Lock()
+	if h.dialing == nil && (h.conn == nil || h.conn.Err() != nil) && !time.Now().Before(h.retryAt) {
+		h.dialing = make(chan struct{})
+		r.nextKey.Store(h.route.nextKey.Load())
+		h.route = r
+		go h.dial(d, r, DialOptions{Attempt: h.refusals, NISTOnly: h.nistOnly})
+	}
+	dialing := h.dialing
+	h.mu.Unlock()
+	if dialing != nil {
+		select {
+		case <-dialing:
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.failure != nil {
+		return nil, h.failure
+	}
+	return h.conn, nil
+}
+
+// dial runs under the Dialer's context: the caller that set it off may give up, but others still wait.
+func (h *hop) dial(d *Dialer, r *Route, o DialOptions) {
+	conn, err := d.Dial(d.life, r, o)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.conn = conn
+	if h.failure, _ = errors.AsType[*DialError](err); h.failure == nil {
+		// A jump host that hangs up at once is not dialled in a tight loop either.
+		h.refusals, h.retryAt = 0, time.Now().Add(unreachedPause)
+	} else {
+		if h.failure.Stage == StageLogin {
+			h.refusals++
+		} else if h.failure.Stage == StageKeyExchange {
+			h.nistOnly = !h.nistOnly
+		}
+		h.retryAt = time.Now().Add(pauseAfter(h.failure, h.refusals))
+	}
+	close(h.dialing)
+	h.dialing = nil
+}
+
+const unreachedPause = 250 * time.Millisecond
+
+// pauseAfter outlasts what OpenSSH 9.8 and later charge an address: 5 s for a failed login, and 1 s
+// for a connection that tried none. The debt then never grows.
+func pauseAfter(failure *DialError, refusals int) time.Duration {
+	switch {
+	case !failure.Reached:
+		return unreachedPause
+	case failure.Stage == StageLogin:
+		return min(time.Duration(5+refusals)*time.Second, 30*time.Second)
+	}
+	return 1500 * time.Millisecond
+}
+
+func (h *hop) close() {
+	h.mu.Lock()
+	dialing := h.dialing
+	h.mu.Unlock()
+	if dialing != nil {
+		select {
+		case <-dialing:
+		case <-time.After(closeGrace): // it waits for the user to type
+		}
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.conn != nil {
+		_ = h.conn.Close()
+	}
+}
+
+// jumpError blames the first jump host that failed.
+func jumpError(hop *Route, err error) *DialError {
+	e := &DialError{Stage: StageJump, Hop: hop.String(), Err: err}
+	if inner, ok := errors.AsType[*DialError](err); ok {
+		if inner.Stage == StageJump {
+			shared := *inner
+			return &shared
+		}
+		e.Said, e.Final = inner.Said, inner.Final
+	}
+	return e
+}
+
+// connectError tells a target that cannot be reached from a jump host that cannot be used.
+func connectError(r *Route, via *Conn, err error) *DialError {
+	if refusal, ok := errors.AsType[*ssh.OpenChannelError](err); ok && via != nil {
+		if refusal.Reason == ssh.Prohibited {
+			return jumpError(r.via, fault.WithHint(fmt.Errorf("it does not allow forwarding to %s", r.address()),
+				"check AllowTcpForwarding and PermitOpen in its sshd_config, and the key's options in authorized_keys"))
+		}
+		err = fmt.Errorf("%s (from %s)", strings.ToLower(printable(refusal.Message)), r.via.Host)
+	} else if via != nil && (via.Err() != nil || via.wire.readError() != nil) {
+		return jumpError(r.via, errors.New("the connection to it was lost"))
+	}
+	if fault.Hint(err) == "" {
+		err = explainConnect(r, err)
+	}
+	return &DialError{Stage: StageConnect, Err: err}
+}
