@@ -1,0 +1,104 @@
+package config
+
+import (
+	"bytes"
+	"flag"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"testing"
+
+	"github.com/goccy/go-yaml"
+	"github.com/santhosh-tekuri/jsonschema/v6"
+)
+
+var update = flag.Bool("update", false, "write the schema and the reference anew")
+
+func TestGeneratedFilesAreCurrent(t *testing.T) {
+	for path, want := range map[string][]byte{"../../schema/muster.schema.json": Schema(), "../../docs/reference/file.md": Reference()} {
+		if *update {
+			if err := os.WriteFile(path, want, 0o644); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if got, _ := os.ReadFile(path); !bytes.Equal(got, want) {
+			t.Errorf("%s is stale; run: go test ./internal/config -run Generated -update", path)
+		}
+	}
+}
+
+func validateBySchema(t *testing.T, text []byte) error {
+	t.Helper()
+	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(Schema()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	compiler := jsonschema.NewCompiler()
+	if err := compiler.AddResource("muster.json", document); err != nil {
+		t.Fatal(err)
+	}
+	asJSON, err := yaml.YAMLToJSON(text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	instance, err := jsonschema.UnmarshalJSON(bytes.NewReader(asJSON))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return compiler.MustCompile("muster.json").Validate(instance)
+}
+
+func TestSchemaJudgesAsTheDecoderDoes(t *testing.T) {
+	if err := validateBySchema(t, []byte(shop)); err != nil {
+		t.Error(err)
+	}
+	for _, wrong := range []string{
+		"name: x", "groups: {a: {sandbox: {}, cuont: 1}}", "groups: {a: {sandbox: {}, count: many}}",
+		"groups: {a: {ec2: {image: ami-1, type: t, market: sport}}}", "groups: {a: {ec2: {type: t}}}", "groups: {a: {sandbox: {}, ttl: soon}}",
+	} {
+		if _, err := Parse("muster.yaml", []byte(wrong), Options{}); err == nil || validateBySchema(t, []byte(wrong)) == nil {
+			t.Errorf("the decoder or the schema accepts %s", wrong)
+		}
+	}
+}
+
+func TestEveryExampleLoads(t *testing.T) {
+	found := 0
+	err := filepath.WalkDir("../../examples", func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.Name() != "muster.yaml" {
+			return err
+		}
+		found++
+		t.Run(filepath.Base(filepath.Dir(path)), func(t *testing.T) {
+			data, err := os.ReadFile(path)
+			if err != nil {
+				t.Fatal(err)
+			}
+			if err := validateBySchema(t, data); err != nil {
+				t.Error(err)
+			}
+			for _, match := range regexp.MustCompile(`\$\{\{ *env\.(\w+)`).FindAllSubmatch(data, -1) {
+				t.Setenv(string(match[1]), "example")
+			}
+			// Keys and disk images are the reader's to bring, so the files that an example names are left to its own test.
+			if _, err := Load(path, Options{SkipFiles: true, Ask: exampleValue}); err != nil {
+				t.Error(err)
+			}
+		})
+		return nil
+	})
+	if err != nil || found == 0 {
+		t.Fatalf("found %d examples: %v", found, err)
+	}
+}
+
+// exampleValue answers for a variable that an example leaves to its reader.
+func exampleValue(name string) (string, error) {
+	for pattern, value := range map[string]string{"^(ami|image)$": "ami-0123456789abcdef0", "subnet": "subnet-0123456789abcdef0", "server|url": "https://example.com/x"} {
+		if regexp.MustCompile(pattern).MatchString(name) {
+			return value, nil
+		}
+	}
+	return "example", nil
+}

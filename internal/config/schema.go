@@ -1,0 +1,185 @@
+package config
+
+import (
+	"cmp"
+	"encoding/json"
+	"reflect"
+	"strings"
+	"time"
+)
+
+// schema is the part of JSON Schema, draft 7, that the format needs.
+type schema struct {
+	Dialect     string             `json:"$schema,omitempty"`
+	Ref         string             `json:"$ref,omitempty"`
+	Title       string             `json:"title,omitempty"`
+	Description string             `json:"description,omitempty"`
+	Type        []string           `json:"type,omitempty"`
+	Enum        []string           `json:"enum,omitempty"`
+	Pattern     string             `json:"pattern,omitempty"`
+	Default     json.RawMessage    `json:"default,omitempty"`
+	AnyOf       []*schema          `json:"anyOf,omitempty"`
+	Items       *schema            `json:"items,omitempty"`
+	Required    []string           `json:"required,omitempty"`
+	Properties  map[string]*schema `json:"properties,omitempty"`
+	Patterns    map[string]*schema `json:"patternProperties,omitempty"`
+	// Others is false, or the schema of every other key.
+	Others      json.RawMessage    `json:"additionalProperties,omitempty"`
+	Definitions map[string]*schema `json:"definitions,omitempty"`
+}
+
+// Schema returns the JSON Schema of muster.yaml, for editors.
+func Schema() []byte {
+	definitions := map[string]*schema{}
+	root := sectionSchema(reflect.TypeFor[File](), definitions)
+	root.Dialect, root.Title, root.Definitions = "http://json-schema.org/draft-07/schema#", "muster.yaml", definitions
+	root.Patterns = map[string]*schema{`^(x-|\$schema$)`: {Description: "Ignored: a place for YAML anchors."}}
+	text, _ := json.MarshalIndent(root, "", "  ")
+	return append(text, '\n')
+}
+
+func sectionSchema(t reflect.Type, definitions map[string]*schema) *schema {
+	s := &schema{Type: []string{"object", "null"}, Properties: map[string]*schema{}, Others: json.RawMessage("false")}
+	for _, f := range fieldsOf(t) {
+		property := valueSchema(f.typ, f, definitions)
+		if property.Ref != "" {
+			// Draft 7 ignores whatever stands beside a $ref.
+			property = anyOf(property)
+		}
+		property.Description = f.doc
+		if property.Default = json.RawMessage(f.defaultValue); f.defaultValue != "" && !json.Valid(property.Default) {
+			property.Default, _ = json.Marshal(f.defaultValue)
+		}
+		s.Properties[f.key] = property
+		if f.required {
+			s.Type, s.Required = []string{"object"}, append(s.Required, f.key)
+		}
+	}
+	return s
+}
+
+func valueSchema(t reflect.Type, f field, definitions map[string]*schema) *schema {
+	// filled is a value of the given pattern, or one that a reference makes.
+	filled := func(pattern string) *schema {
+		return &schema{Type: []string{"string"}, Pattern: pattern + `\$\{\{`}
+	}
+	text := &schema{Type: []string{"string", "number", "boolean", "null"}}
+	switch t {
+	case reflect.TypeFor[Value]():
+		return &schema{}
+	case reflect.TypeFor[time.Duration]():
+		return anyOf(filled(`^([0-9.]+ ?(ns|us|ms|s|m|h|d) ?)+$|`), &schema{Type: []string{"integer"}})
+	case reflect.TypeFor[Share]():
+		return anyOf(&schema{Type: []string{"integer"}}, filled(`^[0-9]+%?$|`))
+	case reflect.TypeFor[Content]():
+		return anyOf(&schema{Type: []string{"string"}}, &schema{
+			Type: []string{"object"}, Required: []string{"content"}, Others: json.RawMessage("false"),
+			Properties: map[string]*schema{"content": {Type: []string{"string", "array"}}},
+		})
+	}
+	switch kind := t.Kind(); {
+	case kind == reflect.Pointer:
+		return valueSchema(t.Elem(), f, definitions)
+	case kind == reflect.Map, t == reflect.TypeFor[[]*Group]():
+		others, _ := json.Marshal(valueSchema(t.Elem(), f, definitions))
+		return &schema{Type: []string{"object", "null"}, Others: others}
+	case kind == reflect.Slice:
+		item := valueSchema(t.Elem(), f, definitions)
+		return anyOf(&schema{Type: []string{"array", "null"}, Items: item}, item)
+	case kind == reflect.Struct:
+		if definitions[t.Name()] == nil {
+			definitions[t.Name()] = sectionSchema(t, definitions)
+		}
+		ref := &schema{Ref: "#/definitions/" + t.Name()}
+		if shorthandKey(t) != "" {
+			return anyOf(&schema{Type: []string{"string"}}, ref)
+		}
+		return ref
+	case kind == reflect.Bool:
+		return anyOf(&schema{Type: []string{"boolean"}}, filled(`^(true|false|yes|no|on|off)$|`))
+	case kind != reflect.String:
+		return anyOf(&schema{Type: []string{"integer"}}, filled(`^[0-9]+$|`))
+	case f.enum != nil:
+		return anyOf(&schema{Enum: f.enum}, filled(""))
+	case f.script:
+		return anyOf(text, &schema{Type: []string{"array"}, Items: text})
+	}
+	return text
+}
+
+func anyOf(choices ...*schema) *schema { return &schema{AnyOf: choices} }
+
+// Reference returns the Markdown page that lists every key.
+func Reference() []byte {
+	var page strings.Builder
+	page.WriteString("# The keys of muster.yaml\n\n" +
+		"<!-- Generated: go test ./internal/config -run Generated -update -->\n\n" +
+		"[The file](../file.md) explains groups, variables, references and secrets. A list of one may be written as its item alone.\n" +
+		"A duration is written as `90s`, `10m`, `4h` or `2d`. A path starts at the file's folder, or at `~`.\n" +
+		"Every value may use `vars` and `env`, except scripts; a template may also use references that are known at run time.\n")
+	writeSection(&page, "", reflect.TypeFor[File]())
+	return []byte(page.String())
+}
+
+func writeSection(page *strings.Builder, name string, t reflect.Type) {
+	page.WriteString("\n## " + cmp.Or(name, "Top level") + "\n\n| Key | Takes | Default | Meaning |\n|---|---|---|---|\n")
+	prefix := name + "."
+	if name == "" || name == "groups" {
+		prefix = ""
+	}
+	fields := fieldsOf(t)
+	for _, f := range fields {
+		takes, fallback := describeType(f.typ, f), ""
+		if sectionOf(f.typ) != nil {
+			takes = "[" + takes + "](#" + strings.ReplaceAll(prefix+f.key, ".", "") + ")"
+		}
+		if f.required {
+			fallback = "required"
+		} else if f.defaultValue != "" {
+			fallback = "`" + f.defaultValue + "`"
+		}
+		cells := []string{"`" + f.key + "`", takes, fallback, strings.NewReplacer("|", `\|`, "<", "&lt;").Replace(f.doc)}
+		page.WriteString("| " + strings.Join(cells, " | ") + " |\n")
+	}
+	for _, f := range fields {
+		if section := sectionOf(f.typ); section != nil {
+			writeSection(page, prefix+f.key, section)
+		}
+	}
+}
+
+func describeType(t reflect.Type, f field) string {
+	switch t {
+	case reflect.TypeFor[Value]():
+		return "any data"
+	case reflect.TypeFor[Text]():
+		return "template"
+	case reflect.TypeFor[time.Duration]():
+		return "duration"
+	case reflect.TypeFor[Share]():
+		return "number or percentage"
+	case reflect.TypeFor[Content]():
+		return "path or content"
+	}
+	switch kind := t.Kind(); {
+	case kind == reflect.Pointer:
+		return describeType(t.Elem(), f)
+	case kind == reflect.Map, t == reflect.TypeFor[[]*Group]():
+		return "name: " + describeType(t.Elem(), f)
+	case kind == reflect.Slice:
+		return "list of " + describeType(t.Elem(), f)
+	case kind == reflect.Struct:
+		return "keys"
+	case kind == reflect.Bool:
+		return "true or false"
+	case kind != reflect.String:
+		return "number"
+	case f.enum != nil:
+		return "`" + strings.Join(f.enum, "`, `") + "`"
+	case f.script:
+		return "script"
+	case f.path != "":
+		return "path"
+	}
+	return "text"
+}
