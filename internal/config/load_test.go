@@ -219,7 +219,7 @@ func TestMistakes(t *testing.T) {
 		"2:1: this is not valid YAML: YAML is indented":           "groups:\n\ta: {}\n",
 		"a value with ${{ }} needs quotes":                        group("count: ${{ vars.n }}"),
 		`holds ": " needs quotes`:                                 steps("run: echo a: b"),
-		`2:19: the key "hosts" is repeated`:                       group("hosts: first, hosts: second"),
+		`2:21: the key "hosts" is repeated`:                       group("hosts: first, hosts: second"),
 		"a second YAML document":                                  group("hosts: h") + "---\nname: x\n",
 		"no anchor &a":                                            "x-a: &a [*a]\n",
 		`as a tag`:                                                steps("run: !grep x"),

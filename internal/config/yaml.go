@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"regexp"
 	"strings"
 
 	"github.com/goccy/go-yaml"
@@ -35,11 +36,14 @@ func (r *reader) readYAML() *node {
 	if !strings.HasSuffix(text, "\n") {
 		text += "\n"
 	}
-	tokens := lexer.Tokenize(text)
-	if r.checkShape(tokens); r.broken {
+	parsed, err := r.parse(text)
+	if err != nil && strings.Contains(text, "\t") {
+		// YAML allows tabs on an empty line and before a comment, and the parser does not.
+		parsed, err = r.parse(regexp.MustCompile(`(?m)^ *\t[ \t]*$|^\t[ \t]*#.*$`).ReplaceAllString(text, ""))
+	}
+	if r.broken {
 		return nil
 	}
-	parsed, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
 	if err != nil {
 		r.syntaxError(err)
 		return nil
@@ -59,6 +63,14 @@ func (r *reader) readYAML() *node {
 		}
 	}
 	return root
+}
+
+func (r *reader) parse(text string) (*ast.File, error) {
+	tokens := lexer.Tokenize(text)
+	if r.checkShape(tokens); r.broken {
+		return nil, nil
+	}
+	return parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
 }
 
 // checkShape refuses, before parsing, the nesting and the mappings that would keep the parser busy for minutes.
