@@ -1,0 +1,297 @@
+// Package ui turns events into a live view on a terminal, a plain log, or JSON.
+//
+// Results go to stdout and progress to stderr. Text from a host is escaped, and is always behind a prefix,
+// so it can neither drive the terminal nor pass for muster's own words. Only a step's output ever waits for
+// the reader, and only while the reader makes progress: no other event blocks.
+package ui
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/muster/muster/internal/event"
+	"github.com/muster/muster/internal/fault"
+)
+
+// pieceSize bounds how much output is formatted at once.
+const pieceSize = 128 << 10
+
+// Options says where a Console writes, and what.
+type Options struct {
+	// Stdin is where answers come from, if it is a terminal.
+	Stdin          *os.File
+	Stdout, Stderr io.Writer
+	Getenv         func(name string) string
+
+	// JSON writes each event to stdout as a line of JSON.
+	JSON bool
+	// Plain writes a log even to a terminal.
+	Plain bool
+	// Quiet leaves out progress and the timeline. Output, warnings and failures stay.
+	Quiet bool
+	// ShowOutput prints steps' output above the live view. The log always has it.
+	ShowOutput bool
+	// Raw writes steps' stdout as it is, without a prefix. It has no effect on a terminal.
+	Raw bool
+	// PlanIsResult sends Plan events to stdout.
+	PlanIsResult bool
+	// Patience is how long output waits for a reader that takes nothing, before it is dropped. 0 is for ever.
+	Patience time.Duration
+}
+
+// A Console shows one command's run. Its methods may be called from many goroutines.
+type Console struct {
+	options  Options
+	theme    theme
+	live     bool
+	began    time.Time
+	stop     chan struct{}
+	question chan struct{}
+
+	mu                sync.Mutex
+	results, progress *outlet
+	board             board
+	finished          bool
+}
+
+// New starts a Console. The caller must call Finish.
+func New(options Options) *Console {
+	c := &Console{options: options, began: time.Now(), stop: make(chan struct{}), question: make(chan struct{}, 1)}
+	c.results = &outlet{sink: newSink("stdout", options.Stdout, options.Patience), terminal: terminalOf(options.Stdout)}
+	// One file gets one queue, so that its lines stay whole and in order.
+	if c.progress = c.results; !sameFile(options.Stdout, options.Stderr) {
+		c.progress = &outlet{sink: newSink("stderr", options.Stderr, options.Patience), terminal: terminalOf(options.Stderr)}
+	}
+	if t := c.progress.terminal; t != nil && options.Getenv("TERM") != "dumb" && t.enableSequences() {
+		c.theme = themeOf(options.Getenv)
+		// A pipe may lead to the same screen, where what comes out of it would tear the view.
+		piped := options.ShowOutput && c.results != c.progress && !isRegularFile(options.Stdout)
+		c.live = !options.Plain && !options.Quiet && !options.JSON && !piped
+	}
+	go c.keepTime()
+	return c
+}
+
+func isRegularFile(w io.Writer) bool {
+	file, ok := w.(*os.File)
+	if !ok {
+		return false
+	}
+	info, err := file.Stat()
+	return err == nil && info.Mode().IsRegular()
+}
+
+// Handle is the Console's event.Handler.
+func (c *Console) Handle(e event.Event) {
+	if e.Kind == event.Output {
+		c.output(e)
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.finished {
+		return
+	}
+	h := c.board.host(e)
+	if e.Kind == event.StepStarted || e.Kind == event.StepFinished || e.Kind == event.HostFailed {
+		c.finishStreams(h)
+	}
+	switch {
+	case c.options.JSON:
+		c.results.end(appendEvent(c.results.begin(nil), e))
+	case c.options.Quiet && e.Kind == event.Notice:
+	case c.announce(h, e):
+	case !c.live && !c.options.Quiet, c.live && e.Kind == event.Deleted && e.Host == "":
+		c.log(h, e)
+	}
+	h.apply(e)
+}
+
+func (c *Console) printsOutput() bool { return !c.live || c.options.ShowOutput }
+
+func (c *Console) output(e event.Event) {
+	to, index, mark := c.results, 0, " | "
+	if e.Stream == event.Stderr {
+		if index, mark = 1, " ! "; !c.options.JSON {
+			to = c.progress
+		}
+	}
+	write := func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.finished {
+			return
+		}
+		h := c.board.host(e)
+		if h.streams[index] == nil {
+			h.streams[index] = &stream{to: to, prefix: h.title() + mark}
+			if to == c.progress {
+				h.streams[index].prefix = c.theme.paint(dim, h.title()+mark)
+			}
+		}
+		h.logged = e.Time
+		switch {
+		case c.options.JSON:
+			c.jsonOutput(h.streams[index], e)
+		case c.options.Raw && index == 0 && to.terminal == nil:
+			to.put(e.Data)
+		default:
+			if h.keepTail(e.Data); c.printsOutput() {
+				h.streams[index].write(e.Data, e.Time)
+			}
+		}
+	}
+	for piece := range slices.Chunk(e.Data, pieceSize) {
+		if e.Data = piece; c.printsOutput() {
+			to.admit(len(piece), write)
+		} else {
+			write()
+		}
+	}
+}
+
+func (c *Console) finishStreams(h *host) {
+	for _, s := range h.streams {
+		if s != nil && c.options.JSON {
+			c.jsonFinish(s)
+		} else if s != nil {
+			s.finish()
+		}
+	}
+}
+
+func (c *Console) keepTime() {
+	interval := heldFor / 2
+	if c.live {
+		interval = frameInterval
+	}
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-c.stop:
+			return
+		case <-ticker.C:
+			c.beat(time.Now())
+		}
+	}
+}
+
+func (c *Console) beat(now time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.finished || c.options.JSON {
+		return
+	}
+	for _, o := range c.outlets() {
+		if o.terminal != nil {
+			o.terminal.measure()
+		}
+	}
+	if c.live {
+		c.draw(now)
+		return
+	}
+	for _, h := range c.board.byKey {
+		for _, s := range h.streams {
+			if s != nil {
+				s.flushStale(now)
+			}
+		}
+	}
+	if !c.options.Quiet {
+		c.showLife(now)
+	}
+}
+
+func (c *Console) outlets() []*outlet {
+	return slices.Compact([]*outlet{c.results, c.progress})
+}
+
+// Result writes text to stdout, escaped line by line. With JSON it writes nothing.
+func (c *Console) Result(text string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.options.JSON {
+		// The view is taken down first, in case stdout leads to the same screen by another way.
+		c.progress.print()
+		c.results.print(escapeLines(text)...)
+	}
+}
+
+// Document writes a file's content to stdout: as it is, unless stdout is a terminal.
+func (c *Console) Document(content []byte) {
+	if c.results.terminal != nil && !c.options.JSON {
+		c.Result(string(content))
+		return
+	}
+	c.results.put(content)
+}
+
+// Undeleted names what was launched, or was being deleted, and is not known to be gone.
+func (c *Console) Undeleted() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var names []string
+	for _, h := range c.board.inOrder() {
+		if h.exists {
+			names = append(names, strings.TrimSpace(h.name+" "+h.id))
+		}
+	}
+	return names
+}
+
+// Broken is closed when stdout can no longer be written to.
+func (c *Console) Broken() <-chan struct{} { return c.results.broken }
+
+// Hurry cuts short the wait for a stalled reader, so that it cannot hold up a teardown.
+func (c *Console) Hurry() {
+	for _, o := range c.outlets() {
+		o.hurry()
+	}
+}
+
+// Summarize takes the live view down, and prints where each host's time went. Results may follow it.
+func (c *Console) Summarize() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.finished {
+		return
+	}
+	c.finished = true
+	close(c.stop)
+	now := time.Now()
+	for _, h := range c.board.byKey {
+		c.finishStreams(h)
+		h.enter(resting, "", now)
+	}
+	c.progress.print()
+	if !c.options.JSON && !c.options.Quiet {
+		c.progress.print(c.timeline(now)...)
+	}
+}
+
+// Finish reports how the command ended, waits for the readers, and returns the exit code.
+// A command whose results did not reach stdout has failed, even if err is nil.
+func (c *Console) Finish(err error, exitCode func(error) int) int {
+	c.Summarize()
+	if lost := c.results.settle(); errors.Is(lost, errStalled) {
+		err = errors.Join(err, fault.WithHint(lost, fmt.Sprintf(
+			"muster waits %s for a reader; --stall-timeout 0 makes it wait for ever", clock(c.options.Patience))))
+	} else if lost != nil {
+		err = errors.Join(err, lost)
+	}
+	code := exitCode(err)
+	c.report(err, code)
+	for _, o := range c.outlets() {
+		o.drain()
+		o.close()
+	}
+	return code
+}

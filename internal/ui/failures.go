@@ -1,0 +1,132 @@
+package ui
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/muster/muster/internal/fault"
+)
+
+const (
+	namesPerFailure = 8
+	tailLines       = 10
+)
+
+// A failure is one cause, and the hosts that share it.
+type failure struct {
+	Hosts []string `json:"hosts,omitempty"`
+	Error string   `json:"error"`
+	Hint  string   `json:"hint,omitempty"`
+	// tail is the last output of the first host.
+	tail []string
+}
+
+// particulars matches what differs between hosts with the same trouble: times, durations and addresses.
+var particulars = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`\b\d\d:\d\d:\d\d\b|\b(\d+(\.\d+)?(h|ms|m|s))+\b|\b\d+(\.\d+){3}(:\d+)?\b|\[[0-9a-f:]+\]:\d+|\bpid \d+`)
+})
+
+// failures groups the hosts that failed alike, and adds the parts of err that no host's failure has told.
+func (c *Console) failures(err error) []*failure {
+	var all []*failure
+	byCause, told := map[string]*failure{}, map[string]bool{}
+	for _, h := range c.board.inOrder() {
+		if h.failure == nil {
+			continue
+		}
+		cause := h.failure.Error
+		told[cause], told[h.failure.Host+": "+cause] = true, true
+		for _, own := range []string{h.login, h.failure.Host, h.address, h.id} {
+			// A very short name would also match inside ordinary words.
+			if len(own) > 3 {
+				cause = strings.ReplaceAll(cause, own, "")
+			}
+		}
+		cause, _, _ = strings.Cut(particulars().ReplaceAllString(cause, ""), "\n")
+		f := byCause[cause]
+		if f == nil {
+			f = &failure{Error: h.failure.Error, Hint: h.failure.Hint, tail: h.lastLines(tailLines)}
+			all, byCause[cause] = append(all, f), f
+		}
+		f.Hosts = append(f.Hosts, h.name)
+	}
+	slices.SortStableFunc(all, func(x, y *failure) int { return len(y.Hosts) - len(x.Hosts) })
+	for _, part := range parts(err) {
+		if text := part.Error(); !told[text] {
+			all, told[text] = append(all, &failure{Error: text, Hint: fault.Hint(part)}), true
+		}
+	}
+	return all
+}
+
+// parts undoes errors.Join.
+func parts(err error) []error {
+	if err == nil {
+		return nil
+	}
+	joined, ok := err.(interface{ Unwrap() []error })
+	if !ok {
+		return []error{err}
+	}
+	var all []error
+	var texts []string
+	for _, part := range joined.Unwrap() {
+		all, texts = append(all, parts(part)...), append(texts, part.Error())
+	}
+	// An error with several %w has words of its own, and stays whole.
+	if strings.Join(texts, "\n") != err.Error() {
+		return []error{err}
+	}
+	return all
+}
+
+func (c *Console) report(err error, code int) {
+	c.mu.Lock()
+	failures := c.failures(err)
+	// JSON stays pure where stderr is mixed into it.
+	if !c.options.JSON || c.progress != c.results {
+		for _, f := range failures {
+			c.progress.print(c.describe(f)...)
+		}
+	}
+	c.mu.Unlock()
+	if c.options.JSON {
+		// Strings and numbers always encode.
+		_ = Record(c, "result", struct {
+			ExitCode int        `json:"exit_code"`
+			Failures []*failure `json:"failures,omitempty"`
+		}{code, failures})
+	}
+}
+
+func (c *Console) describe(f *failure) []string {
+	var rows []string
+	t, quote := c.theme, c.theme.paint(dim, "  > ")
+	add := func(prefix, text string) {
+		for _, line := range escapeLines(strings.TrimRight(text, "\r\n")) {
+			rows, prefix = append(rows, c.progress.fold(prefix, quote, line)...), quote
+		}
+	}
+	if len(f.Hosts) == 0 {
+		add(t.paint(red, "error")+": ", f.Error)
+		add(t.paint(yellow, "hint")+": ", f.Hint)
+		return rows
+	}
+	head := f.Hosts[0] + " failed:"
+	if len(f.Hosts) > 1 {
+		head = Count(len(f.Hosts), "host") + " failed alike: " + someOf(f.Hosts, namesPerFailure)
+	}
+	rows = append(rows, "", t.paint(red, head))
+	add("  error: ", f.Error)
+	// Where output was printed as it came, one host's last words are still in sight.
+	if !c.printsOutput() || len(c.board.hosts) > 1 {
+		for _, line := range f.tail {
+			prefix := t.paint(dim, "  "+f.Hosts[0]+" | ")
+			rows = append(rows, c.progress.fold(prefix, prefix, line)...)
+		}
+	}
+	add("  "+t.paint(yellow, "hint")+": ", f.Hint)
+	return rows
+}

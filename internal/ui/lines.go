@@ -1,0 +1,165 @@
+package ui
+
+import (
+	"bytes"
+	"strings"
+	"time"
+
+	"github.com/charmbracelet/x/ansi"
+
+	"github.com/muster/muster/internal/event"
+)
+
+const (
+	// heldLine is how much of an unfinished line is kept back, so that hosts do not cut into each other's lines.
+	heldLine = 16 << 10
+	// heldFor is how long an unfinished line is kept back.
+	heldFor = time.Second
+)
+
+// An outlet is stdout or stderr, or both when they are one file. The Console's lock guards it.
+type outlet struct {
+	*sink
+	// terminal is nil for a file or a pipe.
+	terminal *terminal
+	// open is the stream whose line was written last and is not finished.
+	open *stream
+	// frame is the live view, which is on the screen below the cursor.
+	frame   string
+	scratch []byte
+}
+
+// A stream is one of a host's two outputs.
+type stream struct {
+	to     *outlet
+	prefix string
+	// held is output that has not been written, from heldSince.
+	held      []byte
+	heldSince time.Time
+	afterCR   bool
+	// heldEvent is what held came in, for JSON.
+	heldEvent event.Event
+}
+
+// begin returns a buffer that starts at a fresh line, or goes on with s's own.
+func (o *outlet) begin(s *stream) []byte {
+	buffer := o.scratch[:0]
+	if o.frame != "" {
+		buffer, o.frame = append(buffer, "\r"+ansi.EraseScreenBelow...), ""
+	}
+	if o.open != nil && o.open != s {
+		buffer, o.open = append(buffer, '\n'), nil
+	}
+	return buffer
+}
+
+func (o *outlet) end(buffer []byte) {
+	o.put(buffer)
+	o.scratch = buffer
+}
+
+// print writes lines that are safe already.
+func (o *outlet) print(lines ...string) {
+	buffer := o.begin(nil)
+	for _, line := range lines {
+		buffer = append(append(buffer, line...), '\n')
+	}
+	o.end(buffer)
+}
+
+// fold puts prefix before text. On a terminal it breaks text at the edge, and puts gutter before each
+// further row: a line that the terminal wrapped by itself could be padded to pass for one of muster's.
+func (o *outlet) fold(prefix, gutter, text string) []string {
+	if o.terminal == nil {
+		return []string{prefix + text}
+	}
+	room := max(o.terminal.width-max(ansi.StringWidth(prefix), ansi.StringWidth(gutter)), 8)
+	rows := strings.Split(ansi.Hardwrap(text, room, true), "\n")
+	for i := range rows {
+		rows[i], prefix = prefix+rows[i], gutter
+	}
+	return rows
+}
+
+// write takes a piece of output, cut anywhere.
+func (s *stream) write(data []byte, now time.Time) {
+	if s.afterCR {
+		if data = bytes.TrimLeft(data, "\r"); len(data) == 0 {
+			return
+		}
+		data = bytes.TrimPrefix(data, []byte{'\n'})
+	}
+	s.afterCR = bytes.HasSuffix(data, []byte{'\r'})
+	cut := lastLineEnd(data) + 1
+	if len(s.held) == 0 || cut > 0 {
+		s.heldSince = now
+	}
+	if cut == 0 && len(s.held)+len(data) <= heldLine {
+		s.held = append(s.held, data...)
+		return
+	}
+	if len(data)-cut > heldLine || cut == 0 {
+		cut = len(data)
+	}
+	text, rest := data[:cut], data[cut:]
+	if len(s.held) > 0 {
+		text = append(s.held, text...)
+	}
+	whole := wholeRunes(text)
+	s.emit(text[:whole])
+	// A new slice, so that a large chunk is not kept for every host.
+	s.held = append(bytes.Clone(text[whole:]), rest...)
+}
+
+func lastLineEnd(data []byte) int {
+	// IndexByte is many times faster than LastIndexAny, which matters on a line without an end.
+	if bytes.IndexByte(data, '\n') < 0 && bytes.IndexByte(data, '\r') < 0 {
+		return -1
+	}
+	return bytes.LastIndexAny(data, "\r\n")
+}
+
+// flushStale shows an unfinished line that has been waiting, such as a question or a row of dots.
+func (s *stream) flushStale(now time.Time) {
+	if whole := wholeRunes(s.held); whole > 0 && now.Sub(s.heldSince) >= heldFor {
+		s.emit(s.held[:whole])
+		s.held, s.heldSince = s.held[whole:], now
+	}
+}
+
+// finish ends the stream's last line.
+func (s *stream) finish() {
+	s.emit(s.held)
+	s.held, s.afterCR = nil, false
+	if s.to.open == s {
+		s.to.print()
+	}
+}
+
+func (s *stream) emit(text []byte) {
+	if len(text) == 0 {
+		return
+	}
+	o := s.to
+	if o.terminal != nil {
+		var rows []string
+		for _, line := range escapeLines(string(text)) {
+			rows = append(rows, o.fold(s.prefix, s.prefix, line)...)
+		}
+		o.print(rows...)
+		return
+	}
+	buffer, ended := o.begin(s), o.open != s
+	for len(text) > 0 {
+		if ended {
+			buffer = append(buffer, s.prefix...)
+		}
+		if buffer, text, ended = appendLine(buffer, text, true); ended {
+			buffer = append(buffer, '\n')
+		}
+	}
+	if o.open = s; ended {
+		o.open = nil
+	}
+	o.end(buffer)
+}
