@@ -66,6 +66,8 @@ type Query struct {
 	StackID string
 	// StackName matches the name as the provider's tags can hold it.
 	StackName string
+	// MachinesOnly lets a provider save the calls that list other kinds. It may list them all the same.
+	MachinesOnly bool
 }
 
 // Scope resolves the references that are known before the machine exists.

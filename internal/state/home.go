@@ -1,0 +1,180 @@
+package state
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/user"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/muster/muster/internal/fault"
+)
+
+// Plain is the slot of the stack that a plain up makes. The slot of any other stack is its id.
+const Plain = ""
+
+// indexPatience outlasts the lease of a muster that died while it held the index.
+const indexPatience = 3 * time.Minute
+
+// Home is where the journals of one file are: that of the plain stack, and one for each run of
+// up --rm and bake, with an index of those. Each has its own lock.
+type Home struct {
+	Folder
+	// URL is a bucket and prefix, or "" for the Folder itself.
+	URL        string
+	OpenBucket func(ctx context.Context, url string) (Store, error)
+}
+
+func (h Home) String() string {
+	if h.URL != "" {
+		return h.URL
+	}
+	return h.Dir
+}
+
+func (h Home) store(ctx context.Context, parts ...string) (store Store, name string, err error) {
+	if h.URL == "" {
+		name = filepath.Join(h.Dir, filepath.Join(parts...), "journal")
+		return Disk(name), name, nil
+	}
+	name = strings.Join(append([]string{strings.TrimRight(h.URL, "/")}, parts...), "/")
+	store, err = h.OpenBucket(ctx, name)
+	return store, name, err
+}
+
+func (h Home) slot(ctx context.Context, slot string) (Store, string, error) {
+	if slot == Plain {
+		return h.store(ctx)
+	}
+	return h.store(ctx, "runs", slot)
+}
+
+// Read returns the state in a slot without locking it. It does not call Verify.
+func (h Home) Read(ctx context.Context, slot string) (*State, error) {
+	store, name, err := h.slot(ctx, slot)
+	if err != nil {
+		return nil, err
+	}
+	return Read(ctx, store, name)
+}
+
+// Open locks the journal in a slot. It does not call Verify.
+func (h Home) Open(ctx context.Context, slot, command string) (*Journal, error) {
+	if h.URL == "" {
+		if err := h.Make(); err != nil {
+			return nil, err
+		}
+	}
+	store, name, err := h.slot(ctx, slot)
+	if err != nil {
+		return nil, err
+	}
+	return Open(ctx, store, name, holder(command))
+}
+
+// Verify refuses a stack that was made from a file elsewhere. In a bucket that is the idea.
+func (h Home) Verify(stack Stack) error {
+	if h.URL != "" || stack.ID == "" || h.is(stack.Path) {
+		return nil
+	}
+	return fault.WithHint(
+		fault.Usagef("the state in %s belongs to %s (stack %s), not to this file", h.Dir, stack.Path, stack.ID),
+		"if this folder is a copy, delete its .muster folder; if it was moved, run `muster state adopt`")
+}
+
+// Slots lists Plain, and then the other slots from the oldest on. Any of them may be empty.
+func (h Home) Slots(ctx context.Context) ([]string, error) {
+	store, name, err := h.store(ctx, "runs")
+	if err != nil {
+		return nil, err
+	}
+	data, err := store.Read(ctx)
+	if err != nil {
+		return nil, unreadable(name, err)
+	}
+	slots := []string{Plain}
+	for _, id := range strings.Fields(string(data)) {
+		if !ValidID(id) {
+			return nil, unreadable(name, fault.WithHint(fault.Usagef("%.40q is not a stack's id", id), "it lists one id a line; mend it by hand"))
+		}
+		slots = append(slots, id)
+	}
+	return slots, nil
+}
+
+// Occupied reports whether there is any stack.
+func (h Home) Occupied(ctx context.Context) (bool, error) {
+	slots, err := h.Slots(ctx)
+	if err != nil || len(slots) > 1 {
+		return err == nil, err
+	}
+	plain, err := h.Read(ctx, Plain)
+	return err == nil && plain.Exists(), err
+}
+
+// List adds a slot to the index. The caller must hold that slot's lock, or a teardown could take
+// it for one that has ended.
+func (h Home) List(ctx context.Context, slot string) error { return h.index(ctx, slot, true) }
+
+// Unlist takes an empty slot off the index.
+func (h Home) Unlist(ctx context.Context, slot string) error {
+	if slot != Plain && h.URL == "" {
+		// Only lock files are left in it.
+		_ = os.RemoveAll(filepath.Join(h.Dir, "runs", slot))
+	}
+	return h.index(ctx, slot, false)
+}
+
+func (h Home) index(ctx context.Context, slot string, listed bool) error {
+	if slot == Plain {
+		return nil
+	}
+	store, name, err := h.store(ctx, "runs")
+	if err != nil {
+		return err
+	}
+	lease, data, err := lockWhenFree(ctx, store)
+	if err != nil {
+		return fmt.Errorf("cannot lock %s: %w", name, err)
+	}
+	defer func() { _ = lease.Release(context.WithoutCancel(ctx)) }()
+	var lines []byte
+	ids := slices.DeleteFunc(strings.Fields(string(data)), func(id string) bool { return id == slot })
+	if listed {
+		ids = append(ids, slot)
+	}
+	for _, id := range ids {
+		lines = append(lines, id+"\n"...)
+	}
+	if err := lease.Replace(ctx, lines); err != nil {
+		return fmt.Errorf("cannot write %s: %w", name, err)
+	}
+	return nil
+}
+
+func lockWhenFree(ctx context.Context, store Store) (Lease, []byte, error) {
+	for deadline := time.Now().Add(indexPatience); ; {
+		lease, data, err := store.Lock(ctx, holder("listing a run"))
+		if _, locked := errors.AsType[*LockedError](err); !locked || time.Now().After(deadline) {
+			return lease, data, err
+		}
+		select {
+		case <-time.After(250 * time.Millisecond):
+		case <-ctx.Done():
+			return nil, nil, ctx.Err()
+		}
+	}
+}
+
+func holder(command string) Holder {
+	h := Holder{User: "someone", PID: os.Getpid(), Command: command, Since: time.Now()}
+	if current, err := user.Current(); err == nil {
+		h.User = current.Username
+	}
+	h.Computer, _ = os.Hostname()
+	return h
+}

@@ -1,0 +1,164 @@
+package state
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/muster/muster/internal/config"
+	"github.com/muster/muster/internal/provider"
+)
+
+// The JSON of these types is the journal's format, which every later version must read. Add
+// fields freely; anything that an older muster must not ignore needs a new version.
+
+// Purpose is the command that made a stack.
+type Purpose string
+
+// The values of Purpose.
+const (
+	PurposeUp     Purpose = "up"
+	PurposeRemove Purpose = "up --rm"
+	PurposeBake   Purpose = "bake"
+)
+
+// Stack is what a journal is about.
+type Stack struct {
+	ID      string    `json:"id"`
+	Name    string    `json:"name"`
+	Purpose Purpose   `json:"purpose"`
+	Path    string    `json:"path"`
+	Created time.Time `json:"created"`
+	// Keys are muster's login keys, in OpenSSH's private key format.
+	Keys []string `json:"keys,omitempty"`
+	// Closing means that a teardown has begun, after which nothing in the stack can be counted on.
+	Closing bool `json:"closing,omitempty"`
+}
+
+// Site is an account and region in which the stack may have made something.
+type Site struct {
+	Location provider.Location `json:"location"`
+	Identity provider.Identity `json:"identity"`
+	// Touched is the time of the latest create call, counted from just before it.
+	Touched time.Time `json:"touched,omitzero"`
+}
+
+// Key is the same for all locations that reach the same resources.
+func (s Site) Key() string {
+	return s.Location.Provider + "/" + s.Identity.Account + "/" + s.Identity.Region
+}
+
+// Spec holds a digest of each setting that went into a machine, by its key in muster.yaml.
+type Spec map[string]string
+
+// Launch is how a machine was made, and what follows from that.
+type Launch struct {
+	Site    string                 `json:"site"`
+	Spec    Spec                   `json:"spec,omitempty"`
+	User    string                 `json:"user,omitempty"`
+	HostKey provider.HostKeySource `json:"host_key,omitempty"`
+	// NeedsTimer means that the ttl timer is still to be set over SSH.
+	NeedsTimer bool `json:"needs_timer,omitempty"`
+	Tunneled   bool `json:"tunneled,omitempty"`
+}
+
+// Order is a create call whose effect is not known yet.
+type Order struct {
+	provider.Order
+	Group  string `json:"group"`
+	Launch Launch `json:"launch"`
+}
+
+// Machine is a launched machine.
+type Machine struct {
+	Resource provider.Resource `json:"resource"`
+	Choice   provider.Choice   `json:"choice"`
+	Launch   Launch            `json:"launch"`
+	// Finished means that it has run, and that the provider has nothing more to do to it.
+	Finished bool `json:"finished,omitempty"`
+	// Doomed means that its deletion has begun.
+	Doomed bool `json:"doomed,omitempty"`
+	// HostKeys are the public keys that it may show.
+	HostKeys []string `json:"host_keys,omitempty"`
+	// NextHostKey is on its way to the machine, in place of an exposed one.
+	NextHostKey *provider.HostKey `json:"next_host_key,omitempty"`
+}
+
+// Host is a launched machine or one that existed already.
+type Host struct {
+	// Key stays the same for as long as the file means the same host.
+	Key   string `json:"key"`
+	Name  string `json:"name"`
+	Group string `json:"group"`
+	Index int    `json:"index"`
+	// Machine has no ID for a host that muster did not make.
+	Machine Machine `json:"machine,omitzero"`
+	// Absent marks an existing host that has left the file. Its steps are remembered, should it return.
+	Absent bool `json:"absent,omitempty"`
+
+	Address string `json:"address,omitempty"`
+	// Login and SSH are the way in that worked last: in short, and as ssh_config options.
+	Login string      `json:"login,omitempty"`
+	SSH   [][2]string `json:"ssh,omitempty"`
+	// Steps is how many steps its group had.
+	Steps int `json:"steps,omitempty"`
+	// Done and Error say how the last run ended. Neither is set if it did not end.
+	Done  bool   `json:"done,omitempty"`
+	Error string `json:"error,omitempty"`
+	// Registrations are what steps have made of the host elsewhere, such as on a Chef server.
+	Registrations map[string]json.RawMessage `json:"registrations,omitempty"`
+}
+
+// Launched reports whether muster made the host.
+func (h Host) Launched() bool { return h.Machine.Resource.ID != "" }
+
+// Outcome is how a step stands.
+type Outcome string
+
+// The values of Outcome.
+const (
+	Started Outcome = "started"
+	Done    Outcome = "done"
+	Failed  Outcome = "failed"
+	Unknown Outcome = "unknown"
+)
+
+// Step is the latest run of one step on one host.
+type Step struct {
+	Host string `json:"host"`
+	// Index counts from 0.
+	Index   int     `json:"index"`
+	Title   string  `json:"title"`
+	Digest  string  `json:"digest"`
+	Outcome Outcome `json:"outcome"`
+	Error   string  `json:"error,omitempty"`
+	// Checkpoint is the step's own note of the job that is under way, and Logged the sizes of its
+	// two logs when that job began.
+	Checkpoint json.RawMessage `json:"checkpoint,omitempty"`
+	Logged     [2]int64        `json:"logged,omitzero"`
+	// Alone keeps the later steps done. Without it they are forgotten, and so run again.
+	Alone bool `json:"alone,omitempty"`
+}
+
+// Bake is a group's image, from the moment that its machine is sealed.
+type Bake struct {
+	Group string `json:"group"`
+	Site  string `json:"site"`
+	// Recipe is a digest of all that went into the image.
+	Recipe string    `json:"recipe"`
+	Spec   ImageSpec `json:"spec"`
+	// Interim holds the new contents while an image of the same name is replaced.
+	Interim *provider.Image `json:"interim,omitempty"`
+	// Cleared means that the image which had the name is gone.
+	Cleared bool `json:"cleared,omitempty"`
+	// Image is set once it is ready. From then on it is kept, whatever happens.
+	Image *provider.Image `json:"image,omitempty"`
+}
+
+// ImageSpec says where an image goes.
+type ImageSpec struct {
+	Name string `json:"name"`
+	Dir  string `json:"dir,omitempty"`
+}
+
+// Config returns enough to look the image up.
+func (s ImageSpec) Config() config.Image { return config.Image{Name: s.Name, Dir: s.Dir} }

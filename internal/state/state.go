@@ -1,0 +1,119 @@
+package state
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+)
+
+// Record is one change. Exactly one field is set; most replace whatever had the same key.
+type Record struct {
+	Stack *Stack `json:"stack,omitempty"`
+	Site  *Site  `json:"site,omitempty"`
+	Order *Order `json:"order,omitempty"`
+	Host  *Host  `json:"host,omitempty"`
+	Step  *Step  `json:"step,omitempty"`
+	Bake  *Bake  `json:"bake,omitempty"`
+	// Settled is the token of an order whose effect is now known.
+	Settled string `json:"settled,omitempty"`
+	// Forget is the key of a host that is no more. Its steps go with it.
+	Forget string `json:"forget,omitempty"`
+}
+
+// State is the sum of a journal's records. The maps and slices within its values are shared:
+// replace them, never change them.
+type State struct {
+	// Stack has no ID if there is no journal.
+	Stack  Stack
+	Sites  map[string]Site
+	Orders map[string]Order
+	Hosts  map[string]Host
+	// Steps holds each host's steps in order. There may be gaps.
+	Steps map[string][]Step
+	Bakes map[string]Bake
+}
+
+func newState() *State {
+	return &State{
+		Sites: map[string]Site{}, Orders: map[string]Order{}, Hosts: map[string]Host{},
+		Steps: map[string][]Step{}, Bakes: map[string]Bake{},
+	}
+}
+
+// Exists reports whether there is a stack.
+func (s *State) Exists() bool { return s.Stack.ID != "" }
+
+func (s *State) apply(r Record) {
+	switch {
+	case r.Stack != nil:
+		s.Stack = *r.Stack
+	case r.Site != nil:
+		site := *r.Site
+		if before := s.Sites[site.Key()].Touched; before.After(site.Touched) {
+			site.Touched = before
+		}
+		s.Sites[site.Key()] = site
+	case r.Order != nil:
+		s.Orders[r.Order.Token] = *r.Order
+	case r.Host != nil:
+		s.Hosts[r.Host.Key] = *r.Host
+	case r.Step != nil:
+		s.Steps[r.Step.Host] = withStep(s.Steps[r.Step.Host], *r.Step)
+	case r.Bake != nil:
+		s.Bakes[r.Bake.Group] = *r.Bake
+	case r.Settled != "":
+		delete(s.Orders, r.Settled)
+	case r.Forget != "":
+		delete(s.Hosts, r.Forget)
+		delete(s.Steps, r.Forget)
+	}
+}
+
+func withStep(steps []Step, step Step) []Step {
+	at, found := slices.BinarySearchFunc(steps, step.Index, func(s Step, index int) int { return s.Index - index })
+	var later []Step
+	switch {
+	case step.Alone && found:
+		later = steps[at+1:]
+	case step.Alone:
+		later = steps[at:]
+	}
+	return slices.Concat(steps[:at], []Step{step}, later)
+}
+
+func (s *State) clone() *State {
+	return &State{
+		Stack: s.Stack, Sites: maps.Clone(s.Sites), Orders: maps.Clone(s.Orders), Hosts: maps.Clone(s.Hosts),
+		Steps: maps.Clone(s.Steps), Bakes: maps.Clone(s.Bakes),
+	}
+}
+
+// SortedHosts lists the hosts by group and index.
+func (s *State) SortedHosts() []Host {
+	return slices.SortedFunc(maps.Values(s.Hosts), func(a, b Host) int {
+		return cmp.Or(cmp.Compare(a.Group, b.Group), a.Index-b.Index, cmp.Compare(a.Key, b.Key))
+	})
+}
+
+// records returns the fewest records that add up to s.
+func (s *State) records() []Record {
+	records := []Record{{Stack: &s.Stack}}
+	for _, key := range slices.Sorted(maps.Keys(s.Sites)) {
+		records = append(records, Record{Site: new(s.Sites[key])})
+	}
+	for _, token := range slices.Sorted(maps.Keys(s.Orders)) {
+		records = append(records, Record{Order: new(s.Orders[token])})
+	}
+	for _, host := range s.SortedHosts() {
+		records = append(records, Record{Host: &host})
+	}
+	for _, key := range slices.Sorted(maps.Keys(s.Steps)) {
+		for _, step := range s.Steps[key] {
+			records = append(records, Record{Step: &step})
+		}
+	}
+	for _, group := range slices.Sorted(maps.Keys(s.Bakes)) {
+		records = append(records, Record{Bake: new(s.Bakes[group])})
+	}
+	return records
+}
