@@ -2,9 +2,9 @@ package state
 
 import (
 	"encoding/json"
+	"strings"
 	"time"
 
-	"github.com/muster/muster/internal/config"
 	"github.com/muster/muster/internal/provider"
 )
 
@@ -61,6 +61,12 @@ type Launch struct {
 	Tunneled   bool `json:"tunneled,omitempty"`
 }
 
+// Provider returns the name of the site's provider.
+func (l Launch) Provider() string {
+	name, _, _ := strings.Cut(l.Site, "/")
+	return name
+}
+
 // Order is a create call whose effect is not known yet.
 type Order struct {
 	provider.Order
@@ -75,6 +81,8 @@ type Machine struct {
 	Launch   Launch            `json:"launch"`
 	// Finished means that it has run, and that the provider has nothing more to do to it.
 	Finished bool `json:"finished,omitempty"`
+	// Started is when it was last started after a stop.
+	Started time.Time `json:"started,omitzero"`
 	// Doomed means that its deletion has begun.
 	Doomed bool `json:"doomed,omitempty"`
 	// HostKeys are the public keys that it may show.
@@ -90,7 +98,9 @@ type Host struct {
 	Name  string `json:"name"`
 	Group string `json:"group"`
 	Index int    `json:"index"`
-	// Machine has no ID for a host that muster did not make.
+	// Provider is "" for a host that muster did not make.
+	Provider string `json:"provider,omitempty"`
+	// Machine has no ID while there is none.
 	Machine Machine `json:"machine,omitzero"`
 	// Absent marks an existing host that has left the file. Its steps are remembered, should it return.
 	Absent bool `json:"absent,omitempty"`
@@ -108,7 +118,7 @@ type Host struct {
 	Registrations map[string]json.RawMessage `json:"registrations,omitempty"`
 }
 
-// Launched reports whether muster made the host.
+// Launched reports whether muster has made a machine for the host.
 func (h Host) Launched() bool { return h.Machine.Resource.ID != "" }
 
 // Outcome is how a step stands.
@@ -152,6 +162,8 @@ type Bake struct {
 	Cleared bool `json:"cleared,omitempty"`
 	// Image is set once it is ready. From then on it is kept, whatever happens.
 	Image *provider.Image `json:"image,omitempty"`
+	// Kept means that the provider has taken Image out of the stack.
+	Kept bool `json:"kept,omitempty"`
 }
 
 // ImageSpec says where an image goes.
@@ -159,6 +171,3 @@ type ImageSpec struct {
 	Name string `json:"name"`
 	Dir  string `json:"dir,omitempty"`
 }
-
-// Config returns enough to look the image up.
-func (s ImageSpec) Config() config.Image { return config.Image{Name: s.Name, Dir: s.Dir} }

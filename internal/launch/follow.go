@@ -1,0 +1,156 @@
+package launch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/muster/muster/internal/event"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/provider"
+	"github.com/muster/muster/internal/site"
+	"github.com/muster/muster/internal/state"
+)
+
+const (
+	// leastPending is how long a machine may take to run, unless the group's own timeout is longer.
+	leastPending = 10 * time.Minute
+	// grace is added to the settle time, for a machine to act on a start call or to show its address.
+	grace = 30 * time.Second
+)
+
+// pending is a machine that is not yet known to run.
+type pending struct {
+	host    state.Host
+	tracker *site.Tracker
+	started bool
+}
+
+func (p *pending) machine() provider.Machine {
+	return provider.Machine{Name: p.host.Name, Index: p.host.Index}
+}
+
+// follow waits for machines to run. Those that die on the way are launched again, if that can help.
+func (g *Group) follow(ctx context.Context, hosts []state.Host, past history) {
+	var waiting []*pending
+	for _, host := range hosts {
+		waiting = append(waiting, &pending{host: host, tracker: g.Site.Track(host.Machine.Resource)})
+	}
+	limit := max(g.Request.Group.Ready.Timeout, leastPending)
+	for deadline := time.Now().Add(limit); len(waiting) > 0; {
+		view, err := g.Watch.Next(ctx)
+		dead := map[provider.Class][]*pending{}
+		waiting = slices.DeleteFunc(waiting, func(p *pending) bool {
+			if err != nil {
+				g.Report(p.host.Name, err)
+				return true
+			}
+			now := p.tracker.Update(view)
+			p.host.Machine.Resource = now
+			switch stopped := now.State == provider.Stopped; {
+			case now.State == provider.Running:
+				g.tasks.Go(func() { g.Report(p.host.Name, g.Site.Fault(g.finish(ctx, p))) })
+			case stopped && past.choice < 0 && !p.started:
+				if err := g.start(ctx, p); err != nil {
+					g.Report(p.host.Name, err)
+					return true
+				}
+				return false
+			case (stopped || site.Dead(now)) && !p.host.Machine.Finished && curable(now.Cause):
+				class := provider.ClassOf(now.Cause)
+				dead[class] = append(dead[class], p)
+			case stopped || site.Dead(now):
+				g.Report(p.host.Name, g.Site.Loss(now))
+			case view.At.After(deadline):
+				g.Report(p.host.Name, g.Site.Fault(fmt.Errorf("%s is still %s after %s", now, now.State, limit)))
+			default:
+				return false
+			}
+			return true
+		})
+		for _, alike := range dead {
+			g.tasks.Go(func() { g.relaunch(ctx, alike, past) })
+		}
+	}
+}
+
+func (g *Group) relaunch(ctx context.Context, dead []*pending, past history) {
+	var machines []provider.Machine
+	resources := map[string]provider.Resource{}
+	for _, p := range dead {
+		machines, resources[p.host.Key] = append(machines, p.machine()), p.host.Machine.Resource
+	}
+	if err := g.discard(ctx, resources); err != nil {
+		g.fail(machines, err)
+		return
+	}
+	first := dead[0].host.Machine.Resource
+	g.again(ctx, machines, past, fmt.Errorf("%s died at launch: %w", first, first.Cause))
+}
+
+func (g *Group) start(ctx context.Context, p *pending) error {
+	machine := p.host.Machine.Resource
+	g.emit(p.host.Name, event.Event{Kind: event.Launching, Message: "starting " + machine.String()})
+	err := errors.ErrUnsupported
+	if switcher, ok := g.Site.Provider.(provider.Switcher); ok {
+		err = site.Retry(ctx, func() error { return switcher.Start(ctx, machine) })
+	}
+	if err != nil {
+		return fault.WithHint(g.Site.Fault(fmt.Errorf("cannot start %s: %w", machine, err)),
+			"try again later; or delete it, and the next `muster up` launches another")
+	}
+	p.started = true
+	p.tracker.Started(g.Site.Settled(time.Now()).Add(grace))
+	return nil
+}
+
+// finish does what is left to do for a machine that runs, and records where it is.
+func (g *Group) finish(ctx context.Context, p *pending) error {
+	machine := p.host.Machine.Resource
+	if !p.host.Machine.Finished {
+		if err := g.prepared(ctx); err != nil {
+			return err
+		}
+		if finisher, ok := g.launcher.(provider.Finisher); ok {
+			finished, err := site.Ask(ctx, func() (provider.Resource, error) {
+				// It may make something, such as an address.
+				if err := g.Journal.Commit(g.Site.Touch()); err != nil {
+					return machine, provider.Classify(provider.Permanent, err)
+				}
+				return finisher.Finish(ctx, machine, p.machine())
+			})
+			if err != nil {
+				return err
+			}
+			machine.Address, machine.PrivateAddress, machine.Ports = finished.Address, finished.PrivateAddress, finished.Ports
+		}
+	}
+	if machine.Address == "" && !provider.Tunneled(g.Request.Group) {
+		var err error
+		machine, err = g.Watch.Await(ctx, p.tracker, g.Site.Location.SettleTime+grace, func(r provider.Resource) bool {
+			return r.Address != "" || site.Dead(r)
+		})
+		switch {
+		case errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil:
+			return fault.WithHint(fmt.Errorf("%s runs, but has no address of the kind that the group asks for", machine),
+				"check the group's `address` against its subnet")
+		case err != nil:
+			return err
+		case site.Dead(machine):
+			return g.Site.Loss(machine)
+		}
+	}
+	g.Journal.Note(g.Journal.Edit(p.host.Key, func(h *state.Host) {
+		h.Machine.Resource, h.Machine.Finished, h.Address = machine, true, machine.Address
+		h.Machine.Launch.Tunneled = provider.Tunneled(g.Request.Group)
+		if p.started {
+			h.Machine.Started = time.Now().UTC()
+		}
+	}))
+	if !p.host.Machine.Finished || p.started {
+		g.emit(p.host.Name, event.Event{Kind: event.Launched, ID: machine.ID, Address: machine.Address})
+	}
+	return nil
+}

@@ -1,0 +1,229 @@
+// Package launch gets the machines of a group running, and never loses track of one: each order is
+// in the journal before its call, and an unclear reply is settled before anything else is tried.
+package launch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/muster/muster/internal/event"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/provider"
+	"github.com/muster/muster/internal/site"
+	"github.com/muster/muster/internal/state"
+	"github.com/muster/muster/internal/teardown"
+)
+
+const (
+	// cloudCalls is how many create calls may be under way. Providers keep to their own rate limits.
+	cloudCalls = 64
+	// emptyOrders is how often an order may turn out to have made nothing, for no known reason.
+	emptyOrders = 3
+)
+
+// Group launches the machines of one group. A machine's host has the machine's name as its key.
+type Group struct {
+	Site    *site.Site
+	Watch   *site.Watch
+	Journal *state.Journal
+	Request provider.Request
+	Spec    state.Spec
+	// TTL is how long each machine lives, or 0.
+	TTL time.Duration
+	// Report is called once for each machine given to Run. Without an error, the machine runs and the
+	// journal has its address.
+	Report func(name string, err error)
+
+	prepare    sync.Once
+	launcher   provider.Launcher
+	plan       provider.Plan
+	prepareErr error
+
+	tasks sync.WaitGroup
+	calls chan struct{}
+
+	mutex sync.Mutex
+	// choice is the first of the plan's choices that has not run out.
+	choice    int
+	shortages []error
+}
+
+// history is what some machines have been through.
+type history struct {
+	choice       int
+	unknownSince time.Time
+	retries      int
+	empty        int
+}
+
+// Run launches the missing machines, and sees to it that those of the recorded hosts run.
+func (g *Group) Run(ctx context.Context, missing []provider.Machine, recorded []state.Host) {
+	if site.Local(g.Site.Location.Provider) {
+		g.calls = make(chan struct{}, 2*max(runtime.NumCPU(), 2))
+	} else {
+		g.calls = make(chan struct{}, cloudCalls)
+	}
+	g.tasks.Go(func() { g.follow(ctx, recorded, history{choice: -1}) })
+	g.place(ctx, missing, history{})
+	g.tasks.Wait()
+}
+
+// prepared has the provider make what the machines share, once.
+func (g *Group) prepared(ctx context.Context) error {
+	g.prepare.Do(func() {
+		g.launcher, g.prepareErr = site.Ask(ctx, func() (provider.Launcher, error) {
+			if err := g.Journal.Commit(g.Site.Touch()); err != nil {
+				return nil, provider.Classify(provider.Permanent, err)
+			}
+			defer func() { g.Journal.Note(g.Site.Touch()) }()
+			return g.Site.Provider.Prepare(ctx, g.Request)
+		})
+		if g.prepareErr = g.Site.Fault(g.prepareErr); g.prepareErr == nil {
+			g.plan = g.launcher.Plan()
+			if len(g.plan.Choices) == 0 {
+				g.plan.Choices = []provider.Choice{{}}
+			}
+		}
+	})
+	return g.prepareErr
+}
+
+func (g *Group) fail(machines []provider.Machine, err error) {
+	for _, machine := range machines {
+		g.Report(machine.Name, g.Site.Fault(err))
+	}
+}
+
+func (g *Group) emit(host string, e event.Event) {
+	e.Group, e.Host = g.Request.Group.Name, host
+	g.Request.Events.Emit(e)
+}
+
+func (g *Group) place(ctx context.Context, machines []provider.Machine, past history) {
+	if len(machines) == 0 {
+		return
+	}
+	if err := g.prepared(ctx); err != nil {
+		g.fail(machines, err)
+		return
+	}
+	for batch := range slices.Chunk(machines, max(g.plan.Batch, 1)) {
+		g.tasks.Go(func() { g.launch(ctx, batch, past) })
+	}
+}
+
+func (g *Group) launch(ctx context.Context, batch []provider.Machine, past history) {
+	g.calls <- struct{}{}
+	var hosts []state.Host
+	var err error
+	if past.choice, err = g.currentChoice(); err == nil {
+		hosts, err = g.order(ctx, batch, g.plan.Choices[past.choice])
+	}
+	<-g.calls
+	if err != nil {
+		g.again(ctx, batch, past, err)
+		return
+	}
+	made := map[string]bool{}
+	for _, host := range hosts {
+		made[host.Name] = true
+	}
+	g.place(ctx, slices.DeleteFunc(slices.Clone(batch), func(m provider.Machine) bool { return made[m.Name] }), past)
+	g.follow(ctx, hosts, past)
+}
+
+// curable reports whether a new order may fare better than one that failed so.
+func curable(err error) bool {
+	class := provider.ClassOf(err)
+	return class == provider.NoCapacity || class == provider.NotYetKnown
+}
+
+// again launches machines anew that do not exist because of err, if that can help.
+func (g *Group) again(ctx context.Context, machines []provider.Machine, past history, err error) {
+	switch class := provider.ClassOf(err); {
+	case ctx.Err() != nil:
+		err = context.Cause(ctx)
+	case class == provider.NoCapacity:
+		g.runOut(past.choice, err)
+		err = nil
+	case class == provider.NotYetKnown && past.unknownSince.IsZero():
+		past.unknownSince = time.Now()
+		g.emit("", event.Event{Kind: event.Notice, Message: fmt.Sprintf(
+			"%v; that may be too new to be known everywhere, so launching again for up to %s", err, site.Patience)})
+		fallthrough
+	case class == provider.NotYetKnown && time.Since(past.unknownSince) < site.Patience:
+		past.retries++
+		err = site.Sleep(ctx, site.Backoff(past.retries+1))
+	case class == provider.NotYetKnown:
+		err = fault.WithHint(err, fmt.Sprintf("that did not change in %s, so it is no delay: check the name", site.Patience))
+	case errors.Is(err, errMadeNothing) && past.empty+1 < emptyOrders:
+		past.empty++
+		err = nil
+	}
+	if err != nil {
+		g.fail(machines, err)
+		return
+	}
+	g.place(ctx, machines, past)
+}
+
+func (g *Group) currentChoice() (int, error) {
+	g.mutex.Lock()
+	defer g.mutex.Unlock()
+	if g.choice < len(g.plan.Choices) {
+		return g.choice, nil
+	}
+	err := provider.Classify(provider.Permanent, fmt.Errorf("no capacity: %w", errors.Join(g.shortages...)))
+	return 0, fault.WithHint(err, "list more types or zones, allow on-demand, or try again later")
+}
+
+// runOut moves the whole group on from a choice, so that each batch need not find out for itself.
+func (g *Group) runOut(choice int, err error) {
+	g.mutex.Lock()
+	defer g.mutex.Unlock()
+	if choice != g.choice {
+		return
+	}
+	g.choice++
+	g.shortages = append(g.shortages, fmt.Errorf("%s: %w", g.describe(g.plan.Choices[choice]), err))
+	if g.choice < len(g.plan.Choices) {
+		g.emit("", event.Event{Kind: event.Notice, Message: fmt.Sprintf("no capacity for %v; trying %s",
+			g.shortages[choice], g.describe(g.plan.Choices[g.choice]))})
+	}
+}
+
+func (g *Group) describe(choice provider.Choice) string {
+	text := strings.TrimSpace(choice.Market + " " + choice.Type)
+	if text == "" {
+		text = g.Site.Location.Provider
+	}
+	if choice.Place != "" {
+		text += " in " + choice.Place
+	}
+	return text
+}
+
+// discard drops hosts whose machines died before they ever ran.
+func (g *Group) discard(ctx context.Context, machines map[string]provider.Resource) error {
+	// One that merely stopped still has a disk.
+	d := teardown.Deletion{Site: g.Site, StackID: g.Request.Stack.ID, Events: g.Request.Events}
+	var records []state.Record
+	for name, machine := range machines {
+		if !site.Dead(machine) {
+			d.Known = append(d.Known, machine)
+		}
+		records = append(records, state.Record{Forget: name})
+	}
+	if len(d.Known) > 0 {
+		if _, err := d.Run(ctx); err != nil {
+			return err
+		}
+	}
+	return g.Journal.Commit(records...)
+}

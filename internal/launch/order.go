@@ -1,0 +1,196 @@
+package launch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/muster/muster/internal/event"
+	"github.com/muster/muster/internal/keypair"
+	"github.com/muster/muster/internal/provider"
+	"github.com/muster/muster/internal/site"
+	"github.com/muster/muster/internal/state"
+)
+
+// repeatableFor is how long an order of a muster that died is worth repeating. After that its
+// expiry is stale, and the provider may have forgotten its token.
+const repeatableFor = 10 * time.Minute
+
+var errMadeNothing = errors.New("the launch was accepted, but no machine came of it")
+
+// order places a new order, and returns the hosts of the machines that it made.
+func (g *Group) order(ctx context.Context, machines []provider.Machine, choice provider.Choice) ([]state.Host, error) {
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	order := state.Order{
+		Order: provider.Order{Token: uuid.NewString(), Choice: choice, Machines: machines, Placed: time.Now().UTC()},
+		Group: g.Request.Group.Name,
+		Launch: state.Launch{
+			Site: g.Site.Key(), Spec: g.Spec, User: g.plan.User, HostKey: g.plan.HostKey,
+			NeedsTimer: g.plan.NeedsTimer && g.TTL > 0, Tunneled: provider.Tunneled(g.Request.Group),
+		},
+	}
+	if g.TTL > 0 {
+		order.Expires = order.Placed.Add(g.TTL + time.Second - 1).Truncate(time.Second)
+	}
+	if g.plan.HostKey != provider.HostKeyPublished {
+		generate := keypair.Ed25519
+		if g.plan.HostKey == provider.HostKeyExposed {
+			generate = keypair.ECDSA
+		}
+		key, err := generate()
+		if err != nil {
+			return nil, err
+		}
+		order.HostKeys = []provider.HostKey{key}
+	}
+	for _, machine := range machines {
+		g.emit(machine.Name, event.Event{Kind: event.Launching, Message: g.describe(choice)})
+	}
+	g.Journal.Note(state.Record{Order: &order})
+	return g.create(ctx, order, time.Time{})
+}
+
+// Settle finds out what became of an order that an earlier run left open, and records its machines.
+// It repeats the order only if wanted says that all of them are still wanted.
+func (g *Group) Settle(ctx context.Context, order state.Order, touched time.Time, wanted bool) error {
+	if !wanted || !maps.Equal(order.Launch.Spec, g.Spec) || time.Since(order.Placed) > repeatableFor {
+		return Abandon(ctx, g.Site, g.Watch, g.Journal, order, touched)
+	}
+	_, err := g.create(ctx, order, touched)
+	if _, open := g.Journal.State().Orders[order.Token]; open {
+		return g.Site.Fault(err)
+	}
+	// It made nothing. If the reason lasts, the next order will meet it.
+	return g.Journal.Err()
+}
+
+// Abandon settles an open order without repeating it.
+func Abandon(ctx context.Context, at *site.Site, watch *site.Watch, journal *state.Journal, order state.Order, touched time.Time) error {
+	_, err := await(ctx, watch, journal, order, at.Settled(touched))
+	return err
+}
+
+// create makes an order's call until its effect is known. doubt is when a call was last made that
+// may have had one. If it fails, the order is still open only if that could not be found out.
+func (g *Group) create(ctx context.Context, order state.Order, doubt time.Time) ([]state.Host, error) {
+	began, unclear := time.Now(), 0
+	for failures := 1; ; failures++ {
+		if !doubt.IsZero() {
+			// Not every cloud honours a token, so the tags are asked first.
+			view, err := g.Watch.Next(ctx)
+			if err != nil {
+				return nil, err
+			}
+			if made := view.MadeBy(order.Token); len(made) >= len(order.Machines) {
+				return bind(g.Journal, order, made)
+			}
+		}
+		if err := g.prepared(ctx); err != nil {
+			return g.giveUp(ctx, order, doubt, err)
+		}
+		// This commit also fails if the lease is lost, and then nothing more is made.
+		if err := g.Journal.Commit(g.Site.Touch()); err != nil {
+			return nil, err
+		}
+		made, err := g.launcher.Create(ctx, order.Order)
+		g.Journal.Note(g.Site.Touch())
+		if err == nil {
+			hosts, err := bind(g.Journal, order, made)
+			if err == nil && len(hosts) == 0 {
+				err = errMadeNothing
+			}
+			return hosts, err
+		}
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+		switch site.ClassOf(err) {
+		case provider.Transient:
+		case provider.Unclear:
+			doubt = time.Now()
+			unclear++
+		case provider.TokenSpent:
+			if doubt.IsZero() {
+				doubt = began
+			}
+			return g.giveUp(ctx, order, doubt, fmt.Errorf("%w: %w", errMadeNothing, err))
+		default:
+			return g.giveUp(ctx, order, doubt, err)
+		}
+		if unclear >= site.UnclearTries || time.Since(began) > site.Patience {
+			return g.giveUp(ctx, order, doubt, err)
+		}
+		if failures == 1 {
+			g.emit("", event.Event{Kind: event.Notice, Message: fmt.Sprintf("the launch did not go through, and is being repeated: %v", err)})
+		}
+		if err := site.Sleep(ctx, site.Backoff(failures)); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// giveUp closes an order that failed with err, unless an earlier call turns out to have worked.
+func (g *Group) giveUp(ctx context.Context, order state.Order, doubt time.Time, err error) ([]state.Host, error) {
+	if doubt.IsZero() {
+		g.Journal.Note(state.Record{Settled: order.Token})
+		return nil, err
+	}
+	hosts, lookErr := await(ctx, g.Watch, g.Journal, order, g.Site.Settled(doubt))
+	switch {
+	case lookErr != nil:
+		// Whatever its class, no other order may follow.
+		return nil, provider.Classify(provider.Permanent, fmt.Errorf("%v; and what became of the launch is not known: %w", err, lookErr))
+	case len(hosts) == 0:
+		return nil, err
+	}
+	return hosts, nil
+}
+
+// await closes an order with the machines that show by the time that reads have settled.
+func await(ctx context.Context, watch *site.Watch, journal *state.Journal, order state.Order, quiet time.Time) ([]state.Host, error) {
+	for {
+		view, err := watch.Next(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if made := view.MadeBy(order.Token); len(made) >= len(order.Machines) || !view.At.Before(quiet) {
+			return bind(journal, order, made)
+		}
+	}
+}
+
+// bind gives each machine to its host and closes the order, in one write. Of two in one slot, the
+// other becomes a stray.
+func bind(journal *state.Journal, order state.Order, made []provider.Resource) ([]state.Host, error) {
+	bySlot := map[int]provider.Resource{}
+	for _, machine := range made {
+		if first, taken := bySlot[machine.Slot]; machine.Kind == provider.KindMachine && (!taken || site.Dead(first)) {
+			bySlot[machine.Slot] = machine
+		}
+	}
+	var pins []string
+	for _, key := range order.HostKeys {
+		pins = append(pins, key.Public)
+	}
+	var hosts []state.Host
+	var records []state.Record
+	for slot, wanted := range order.Machines {
+		machine, ok := bySlot[slot]
+		if !ok {
+			continue
+		}
+		machine.Token, machine.Group, machine.Created, machine.Expires = order.Token, order.Group, time.Now().UTC(), order.Expires
+		host := state.Host{
+			Key: wanted.Name, Name: wanted.Name, Group: order.Group, Index: wanted.Index, Provider: order.Launch.Provider(),
+			Machine: state.Machine{Resource: machine, Choice: order.Choice, Launch: order.Launch, HostKeys: pins},
+		}
+		hosts, records = append(hosts, host), append(records, state.Record{Forget: host.Key}, state.Record{Host: &host})
+	}
+	return hosts, journal.Commit(append(records, state.Record{Settled: order.Token})...)
+}

@@ -1,0 +1,87 @@
+package site
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/provider"
+)
+
+const (
+	// Patience is how long an error that is said to pass is borne.
+	Patience = 5 * time.Minute
+	// UnclearTries is how often a call is made whose failure nobody can explain.
+	UnclearTries = 6
+)
+
+// Pace is a pause that grows with the time already waited, so that it adds only a fraction to it.
+type Pace struct{ Least, Most time.Duration }
+
+// After returns the pause for a wait that began at since.
+func (p Pace) After(since time.Time) time.Duration {
+	return min(max(time.Since(since)/8, p.Least), p.Most)
+}
+
+// Backoff returns the pause after that many failures.
+func Backoff(failures int) time.Duration {
+	return min(125*time.Millisecond<<min(failures, 8), 15*time.Second)
+}
+
+// Sleep waits, or returns why ctx ended.
+func Sleep(ctx context.Context, pause time.Duration) error {
+	timer := time.NewTimer(pause)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-ctx.Done():
+	}
+	return context.Cause(ctx)
+}
+
+// ClassOf is provider.ClassOf, except that no retry is spent on a user's mistake.
+func ClassOf(err error) provider.Class {
+	class := provider.ClassOf(err)
+	_, usage := errors.AsType[*fault.UsageError](err)
+	if class == provider.Unclear && (usage || errors.Is(err, errors.ErrUnsupported)) {
+		return provider.Permanent
+	}
+	return class
+}
+
+// Retry makes an idempotent call until it works, or there is no hope that it will.
+func Retry(ctx context.Context, call func() error) error {
+	began, unclear := time.Now(), 0
+	for failures := 1; ; failures++ {
+		err := call()
+		if err == nil {
+			return nil
+		}
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		switch ClassOf(err) {
+		case provider.Transient, provider.NotYetKnown:
+		case provider.Unclear:
+			unclear++
+		default:
+			return err
+		}
+		if unclear >= UnclearTries || time.Since(began) > Patience {
+			return err
+		}
+		if err := Sleep(ctx, Backoff(failures)); err != nil {
+			return err
+		}
+	}
+}
+
+// Ask is Retry for a call that has a result.
+func Ask[T any](ctx context.Context, call func() (T, error)) (result T, err error) {
+	err = Retry(ctx, func() (err error) {
+		result, err = call()
+		return err
+	})
+	return result, err
+}

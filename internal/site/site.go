@@ -1,0 +1,162 @@
+// Package site is a provider opened on one account and region: who muster is there, how its calls
+// are retried, and the one watch that all its machines share.
+package site
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/provider"
+	"github.com/muster/muster/internal/state"
+)
+
+// Opener opens a provider.
+type Opener func(context.Context, provider.Location) (provider.Provider, error)
+
+// Site is an open provider.
+type Site struct {
+	Provider provider.Provider
+	// Location names its region even if that was the default.
+	Location provider.Location
+	Identity provider.Identity
+}
+
+// Open opens a location and asks who the caller is there.
+func (open Opener) Open(ctx context.Context, location provider.Location) (*Site, error) {
+	s := &Site{Location: location}
+	var err error
+	if s.Provider, err = open(ctx, location); err == nil {
+		s.Identity, err = Ask(ctx, func() (provider.Identity, error) { return s.Provider.Identify(ctx) })
+	}
+	if err != nil {
+		return nil, s.Fault(err)
+	}
+	s.Location.Region = cmp.Or(location.Region, s.Identity.Region)
+	return s, nil
+}
+
+// Key is the site's key in the journal.
+func (s *Site) Key() string { return s.record().Key() }
+
+func (s *Site) record() state.Site { return state.Site{Location: s.Location, Identity: s.Identity} }
+
+// Touch returns the record that must be durable before each call that may create something.
+func (s *Site) Touch() state.Record {
+	record := s.record()
+	record.Touched = time.Now()
+	return state.Record{Site: &record}
+}
+
+func (s *Site) String() string { return Describe(s.record()) }
+
+// Describe names a site for people.
+func Describe(s state.Site) string {
+	var details []string
+	if s.Identity.Account != "" && s.Identity.Account != s.Identity.Region {
+		details = append(details, "account "+s.Identity.Account)
+	}
+	if s.Identity.Region != "" {
+		details = append(details, s.Identity.Region)
+	}
+	if len(details) == 0 {
+		return s.Location.Provider
+	}
+	return fmt.Sprintf("%s (%s)", s.Location.Provider, strings.Join(details, ", "))
+}
+
+// Local reports whether a provider's machines run on this computer.
+func Local(name string) bool { return name == "sandbox" || name == "qemu" }
+
+// Pace is how often to ask the provider about something that is awaited.
+func (s *Site) Pace() Pace {
+	if Local(s.Location.Provider) {
+		return Pace{Least: 10 * time.Millisecond, Most: 500 * time.Millisecond}
+	}
+	return Pace{Least: 200 * time.Millisecond, Most: 4 * time.Second}
+}
+
+// Settled returns when reads are sure to show something made at that time, even if that time came
+// from another computer's clock.
+func (s *Site) Settled(made time.Time) time.Time {
+	if now := time.Now(); made.After(now) {
+		made = now
+	}
+	return made.Add(s.Location.SettleTime)
+}
+
+// Fault marks err as the provider's, unless it is the user's or an interruption.
+func (s *Site) Fault(err error) error {
+	_, usage := errors.AsType[*fault.UsageError](err)
+	_, marked := errors.AsType[*fault.ProviderError](err)
+	if err == nil || usage || marked || errors.Is(err, context.Canceled) {
+		return err
+	}
+	return &fault.ProviderError{Provider: s.Location.Provider, Err: err}
+}
+
+// Pool opens each site once.
+type Pool struct {
+	Opener Opener
+
+	mutex      sync.Mutex
+	byLocation map[provider.Location]*Site
+	byKey      map[string]*Site
+}
+
+// At returns the site at a location.
+func (p *Pool) At(ctx context.Context, location provider.Location) (*Site, error) {
+	p.mutex.Lock()
+	s := p.byLocation[location]
+	p.mutex.Unlock()
+	if s != nil {
+		return s, nil
+	}
+	s, err := p.Opener.Open(ctx, location)
+	if err != nil {
+		return nil, err
+	}
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if p.byKey == nil {
+		p.byLocation, p.byKey = map[provider.Location]*Site{}, map[string]*Site{}
+	}
+	p.byLocation[location] = s
+	if first := p.byKey[s.Key()]; first == nil || first.Location.SettleTime < s.Location.SettleTime {
+		p.byKey[s.Key()] = s
+	}
+	return s, nil
+}
+
+// Recorded returns a site from the journal. It refuses credentials of another account, in which
+// everything would seem to be gone.
+func (p *Pool) Recorded(ctx context.Context, want state.Site) (*Site, error) {
+	p.mutex.Lock()
+	s := p.byKey[want.Key()]
+	p.mutex.Unlock()
+	if s != nil {
+		return s, nil
+	}
+	s, err := p.At(ctx, want.Location)
+	if err == nil && s.Key() != want.Key() {
+		err = fault.WithHint(
+			fault.Usagef("the stack is in %s, but the credentials at hand are for %s", Describe(want), s),
+			"switch to the credentials that made it")
+	}
+	if err == nil {
+		return s, nil
+	}
+	// Another computer may know the same account by another name.
+	if location := want.Location; location.Profile != "" {
+		location.Profile = ""
+		if s, other := p.At(ctx, location); other == nil && s.Key() == want.Key() {
+			return s, nil
+		}
+	}
+	return nil, err
+}

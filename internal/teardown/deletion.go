@@ -1,0 +1,193 @@
+// Package teardown deletes what muster made and confirms that it is gone: a stack by its journal and
+// its id, or whatever a sweep finds by tag.
+package teardown
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/muster/muster/internal/event"
+	"github.com/muster/muster/internal/provider"
+	"github.com/muster/muster/internal/site"
+)
+
+// How long a deletion goes on while nothing goes away.
+const (
+	patienceWhenAccepted = 10 * time.Minute
+	patienceWhenInUse    = 3 * time.Minute
+	patienceWhenUnclear  = time.Minute
+	// refusals is how many Permanent errors in a row are believed. A joined error may hide a passing one.
+	refusals = 3
+)
+
+// Deletion removes resources of one stack from one site.
+type Deletion struct {
+	Site    *site.Site
+	StackID string
+	// Known is deleted by the very first call, before anything is read.
+	Known []provider.Resource
+	// Also selects what else to delete of all that carries the stack's id. It may be nil.
+	Also func(provider.Resource) bool
+	// Quiet is when reads are sure to show all that Also would select. The deletion lasts until then.
+	Quiet time.Time
+	// Hosts gives the name of a machine's host, by its id.
+	Hosts  map[string]string
+	Events event.Handler
+}
+
+type key struct {
+	kind provider.Kind
+	id   string
+}
+
+func keyOf(r provider.Resource) key { return key{r.Kind, r.ID} }
+
+type deleting struct {
+	Deletion
+	// left is what is not yet known to be gone. unseen holds those of them that no read has shown,
+	// with the time from which that means that they are gone.
+	left   map[key]provider.Resource
+	unseen map[key]time.Time
+	// chosen is all that was ever to go.
+	chosen   map[key]bool
+	progress time.Time
+}
+
+// Run returns nil once everything is confirmed gone, and otherwise what may be left, and why.
+func (d Deletion) Run(ctx context.Context) ([]provider.Resource, error) {
+	began := time.Now()
+	r := &deleting{Deletion: d, left: map[key]provider.Resource{}, unseen: map[key]time.Time{}, chosen: map[key]bool{}, progress: began}
+	var deleteErr error
+	if len(d.Known) > 0 {
+		// The call comes before the events, which a stalled terminal could hold up.
+		deleteErr = d.Site.Provider.Delete(ctx, d.Known)
+	}
+	for _, resource := range d.Known {
+		r.add(resource)
+		r.unseen[keyOf(resource)] = d.Site.Settled(resource.Created)
+	}
+	refused, noticed := 0, false
+	for {
+		at, progress := time.Now(), r.progress
+		findErr := r.read(ctx, at)
+		if findErr == nil && len(r.left) == 0 {
+			if !at.Before(d.Quiet) {
+				return nil, nil
+			}
+			if wait := time.Until(d.Quiet); !noticed && wait > 2*time.Second {
+				noticed = true
+				d.Events.Emit(event.Event{Kind: event.Notice, Message: fmt.Sprintf(
+					"watching %s for %s more, as what was just made there may not show yet", d.Site.Location.Provider, wait.Round(time.Second))})
+			}
+		}
+		dying := false
+		if ctx.Err() == nil {
+			dying, deleteErr = r.ask(ctx, deleteErr)
+		}
+		err := errors.Join(deleteErr, findErr)
+		if deleteErr != nil && findErr != nil && deleteErr.Error() == findErr.Error() {
+			err = findErr
+		}
+		refused++
+		if r.progress != progress || !permanent(findErr) && (dying || !permanent(deleteErr) || at.Before(d.Quiet)) {
+			refused = 0
+		}
+		if refused >= refusals || at.After(d.Quiet) && time.Since(r.progress) > patience(err, dying) {
+			return r.remaining(), d.Site.Fault(cmp.Or(err, fmt.Errorf("still there %s after the call to delete it", patienceWhenAccepted)))
+		}
+		pause := d.Site.Pace().After(began)
+		if wait := time.Until(d.Quiet); wait > 0 && len(r.left) == 0 {
+			pause = min(pause, wait)
+		}
+		if err := site.Sleep(ctx, pause); err != nil {
+			return r.remaining(), err
+		}
+	}
+}
+
+func permanent(err error) bool { return err != nil && site.ClassOf(err) == provider.Permanent }
+
+func patience(err error, dying bool) time.Duration {
+	switch {
+	case err != nil && site.ClassOf(err) == provider.Unclear:
+		return patienceWhenUnclear
+	case err != nil && !dying:
+		return patienceWhenInUse
+	}
+	return patienceWhenAccepted
+}
+
+// read brings left up to date. A read that failed in part can add to it, but confirms nothing.
+func (r *deleting) read(ctx context.Context, at time.Time) error {
+	found, err := r.Site.Provider.Find(ctx, provider.Query{StackID: r.StackID})
+	live := map[key]bool{}
+	for _, resource := range found {
+		k := keyOf(resource)
+		if resource.Stack.ID != r.StackID || !r.chosen[k] && (r.Also == nil || !r.Also(resource)) {
+			continue
+		}
+		delete(r.unseen, k)
+		if resource.State != provider.Gone {
+			live[k] = true
+			r.add(resource)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	for _, resource := range r.remaining() {
+		if k := keyOf(resource); !live[k] && !at.Before(r.unseen[k]) {
+			delete(r.left, k)
+			r.progress = time.Now()
+			r.emit(event.Deleted, resource)
+		}
+	}
+	return nil
+}
+
+func (r *deleting) add(resource provider.Resource) {
+	k := keyOf(resource)
+	r.left[k] = resource
+	if !r.chosen[k] {
+		r.chosen[k] = true
+		r.emit(event.Deleting, resource)
+	}
+}
+
+// ask calls for the deletion of what is not yet dying. What machines may be using waits for them,
+// unless they cannot be deleted.
+func (r *deleting) ask(ctx context.Context, before error) (dying bool, err error) {
+	var machines, others []provider.Resource
+	for _, resource := range r.remaining() {
+		switch {
+		case resource.State == provider.Dying:
+			dying = true
+		case resource.Kind == provider.KindMachine:
+			machines = append(machines, resource)
+		default:
+			others = append(others, resource)
+		}
+	}
+	if !dying && (len(machines) == 0 || before != nil) {
+		machines = append(machines, others...)
+	}
+	if len(machines) == 0 {
+		return dying, nil
+	}
+	return dying, r.Site.Provider.Delete(ctx, machines)
+}
+
+func (r *deleting) remaining() []provider.Resource {
+	return slices.SortedFunc(maps.Values(r.left), func(a, b provider.Resource) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.ID, b.ID))
+	})
+}
+
+func (r *deleting) emit(kind event.Kind, resource provider.Resource) {
+	r.Events.Emit(event.Event{Kind: kind, Group: resource.Group, Host: r.Hosts[resource.ID], ID: resource.ID, Message: resource.String()})
+}

@@ -1,0 +1,77 @@
+package teardown
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/muster/muster/internal/config"
+	"github.com/muster/muster/internal/event"
+	"github.com/muster/muster/internal/provider"
+	"github.com/muster/muster/internal/site"
+	"github.com/muster/muster/internal/state"
+)
+
+func bakesAt(s *state.State, at *site.Site) []state.Bake {
+	var bakes []state.Bake
+	if _, ok := at.Provider.(provider.Imager); !ok {
+		return nil
+	}
+	for _, bake := range s.Bakes {
+		if bake.Site == at.Key() {
+			bakes = append(bakes, bake)
+		}
+	}
+	return bakes
+}
+
+func lookUp(ctx context.Context, at *site.Site, bake state.Bake, name string) (*provider.Image, error) {
+	return site.Ask(ctx, func() (*provider.Image, error) {
+		return at.Provider.(provider.Imager).LookUpImage(ctx, config.Image{Name: name, Dir: bake.Spec.Dir})
+	})
+}
+
+// keepImages takes out of the stack the images that were ready when their bake was cut short.
+func keepImages(ctx context.Context, at *site.Site, bakes []state.Bake) error {
+	for _, bake := range bakes {
+		image := bake.Image
+		if image == nil {
+			image = bake.Interim
+		}
+		if image == nil || bake.Kept {
+			continue
+		}
+		err := site.Retry(ctx, func() error { return at.Provider.(provider.Imager).KeepImage(ctx, *image) })
+		if err == nil {
+			continue
+		}
+		// Somebody may have deleted it since.
+		if found, lookErr := lookUp(ctx, at, bake, image.Name); lookErr != nil || found != nil {
+			return at.Fault(fmt.Errorf("keep the image %s: %w", image.ID, err))
+		}
+	}
+	return nil
+}
+
+// dropInterims deletes each interim image, unless it is all that is left of a replacement. It is
+// called once unfinished images are gone and reads have settled.
+func (t Stack) dropInterims(ctx context.Context, at *site.Site, bakes []state.Bake) error {
+	for _, bake := range bakes {
+		if bake.Interim == nil {
+			continue
+		}
+		named, err := lookUp(ctx, at, bake, bake.Spec.Name)
+		if err != nil {
+			return at.Fault(err)
+		}
+		if named == nil || !named.Ready {
+			t.Events.Emit(event.Event{Kind: event.Warning, Group: bake.Group, ID: bake.Interim.ID,
+				Message: fmt.Sprintf("the old image %s is gone and its replacement was not finished; the new contents are kept as %s", bake.Spec.Name, bake.Interim.ID),
+				Hint:    "use that image, or bake again and delete it"})
+			continue
+		}
+		if err := site.Retry(ctx, func() error { return at.Provider.(provider.Imager).DeleteImage(ctx, *bake.Interim) }); err != nil {
+			return at.Fault(fmt.Errorf("delete the interim image %s: %w", bake.Interim.ID, err))
+		}
+	}
+	return nil
+}

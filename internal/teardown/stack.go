@@ -1,0 +1,232 @@
+package teardown
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/muster/muster/internal/event"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/provider"
+	"github.com/muster/muster/internal/site"
+	"github.com/muster/muster/internal/state"
+)
+
+// Stack deletes a stack, or part of it, by its journal. A journal that can no longer be written
+// stops no deletion.
+type Stack struct {
+	Journal *state.Journal
+	Sites   *site.Pool
+	// Unregister undoes what a step registered for a machine.
+	Unregister func(context.Context, json.RawMessage) error
+	Events     event.Handler
+}
+
+// Rush only asks for the deletion of the machines, as fast as can be, for a process that may be about
+// to be killed. All must follow.
+func (t Stack) Rush(ctx context.Context) {
+	s := t.Journal.State()
+	var running sync.WaitGroup
+	for key, recorded := range s.Sites {
+		running.Go(func() {
+			at, err := t.Sites.Recorded(ctx, recorded)
+			if err != nil {
+				return
+			}
+			// All repeats these calls and reports their errors.
+			if known := machinesOf(s.SortedHosts(), key); len(known) > 0 {
+				_ = at.Provider.Delete(ctx, known)
+			}
+			if len(s.Orders) == 0 {
+				return
+			}
+			found, _ := at.Provider.Find(ctx, provider.Query{StackID: s.Stack.ID, MachinesOnly: true})
+			found = slices.DeleteFunc(found, func(r provider.Resource) bool {
+				return r.Kind != provider.KindMachine || r.Stack.ID != s.Stack.ID || site.Dead(r)
+			})
+			if len(found) > 0 {
+				_ = at.Provider.Delete(ctx, found)
+			}
+		})
+	}
+	running.Wait()
+}
+
+// All deletes everything, and gives a *fault.LeftoverError unless that is confirmed. The journal
+// itself is then the caller's to remove.
+func (t Stack) All(ctx context.Context) error {
+	s := t.Journal.State()
+	hosts := s.SortedHosts()
+	var left leftovers
+	gone := t.atEachSite(ctx, s, hosts, &left, func(at *site.Site, recorded state.Site, d Deletion) ([]provider.Resource, error) {
+		t.markClosing(true)
+		d.Quiet = at.Settled(recorded.Touched)
+		d.Also = func(provider.Resource) bool { return true }
+		bakes := bakesAt(s, at)
+		keepErr := keepImages(ctx, at, bakes)
+		if keepErr != nil {
+			// An image that is finished must not go with the stack.
+			d.Also = func(r provider.Resource) bool { return r.Kind == provider.KindMachine }
+		}
+		remaining, err := d.Run(ctx)
+		if err == nil {
+			err = keepErr
+		}
+		if err == nil {
+			err = t.dropInterims(ctx, at, bakes)
+		}
+		return remaining, err
+	})
+	t.forget(ctx, gone, func(host state.Host, key string, err error) (keep bool) {
+		left.add(err, fmt.Sprintf("the registration %s of %s", key, host.Name))
+		return true
+	})
+	err := left.err(fmt.Sprintf("run `muster down` again; without the state, `muster sweep --id %s` finds what is left", s.Stack.ID))
+	if err != nil && ctx.Err() == nil {
+		// The user has been told, and may change their mind: a later up must not finish the job.
+		t.markClosing(false)
+	}
+	return err
+}
+
+func (t Stack) markClosing(closing bool) {
+	if stack := t.Journal.Stack(); stack.Closing != closing {
+		stack.Closing = closing
+		_ = t.Journal.Commit(state.Record{Stack: &stack})
+	}
+}
+
+// Hosts deletes the machines of some hosts, and what was made for them alone.
+func (t Stack) Hosts(ctx context.Context, keys []string) error {
+	var hosts []state.Host
+	var records []state.Record
+	for _, key := range keys {
+		record := t.Journal.Edit(key, func(h *state.Host) { h.Machine.Doomed = true })
+		hosts, records = append(hosts, *record.Host), append(records, record)
+	}
+	// Without the mark, a later up could see the machine still running, and count on it.
+	if err := t.Journal.Commit(records...); err != nil {
+		return err
+	}
+	s := t.Journal.State()
+	maps.DeleteFunc(s.Sites, func(key string, _ state.Site) bool { return len(machinesOf(hosts, key)) == 0 })
+	var left leftovers
+	gone := t.atEachSite(ctx, s, hosts, &left, func(_ *site.Site, _ state.Site, d Deletion) ([]provider.Resource, error) {
+		places := map[place]bool{}
+		for _, machine := range d.Known {
+			places[placeOf(machine)] = true
+		}
+		d.Also = func(r provider.Resource) bool { return r.Token != "" && places[placeOf(r)] }
+		return d.Run(ctx)
+	})
+	t.forget(ctx, gone, func(host state.Host, key string, err error) (keep bool) {
+		event.For(t.Events, host.Group, host.Name).Emit(event.Event{
+			Kind: event.Warning, Message: fmt.Sprintf("the registration %s is left behind: %v", key, err), Hint: "delete it by hand"})
+		return ctx.Err() != nil
+	})
+	return left.err("the next `muster up` or `muster down` tries again")
+}
+
+// place is where in an order a resource comes from.
+type place struct {
+	token string
+	slot  int
+}
+
+func placeOf(r provider.Resource) place { return place{r.Token, r.Slot} }
+
+// Strays deletes the machines in a view that belong to no host and to no open order: those of an
+// order that showed only after it was given up, and doubles.
+func (t Stack) Strays(ctx context.Context, at *site.Site, view *site.View) error {
+	s := t.Journal.State()
+	strays := Strays(s, view)
+	if len(strays) == 0 {
+		return nil
+	}
+	t.Events.Emit(event.Event{Kind: event.Notice, Message: fmt.Sprintf("deleting %d stray machine(s) of an earlier launch", len(strays))})
+	var left leftovers
+	if remaining, err := (Deletion{Site: at, StackID: s.Stack.ID, Known: strays, Events: t.Events}).Run(ctx); err != nil {
+		left.addResources(at.String(), s.Stack.ID, remaining, err)
+	}
+	return left.err("the next `muster up` or `muster down` tries again")
+}
+
+// Strays lists what Stack.Strays would delete.
+func Strays(s *state.State, view *site.View) []provider.Resource {
+	machines := maps.Clone(view.Machines)
+	for _, host := range s.Hosts {
+		delete(machines, host.Machine.Resource.ID)
+	}
+	return slices.DeleteFunc(slices.Collect(maps.Values(machines)), func(r provider.Resource) bool {
+		_, open := s.Orders[r.Token]
+		return open || site.Dead(r)
+	})
+}
+
+func machinesOf(hosts []state.Host, siteKey string) []provider.Resource {
+	var machines []provider.Resource
+	for _, host := range hosts {
+		if host.Launched() && host.Machine.Launch.Site == siteKey {
+			machines = append(machines, host.Machine.Resource)
+		}
+	}
+	return machines
+}
+
+// atEachSite runs the deletions of the hosts side by side, and returns the hosts that are gone.
+func (t Stack) atEachSite(ctx context.Context, s *state.State, hosts []state.Host, left *leftovers,
+	run func(*site.Site, state.Site, Deletion) ([]provider.Resource, error),
+) []state.Host {
+	names := map[string]string{}
+	for _, host := range hosts {
+		names[host.Machine.Resource.ID] = host.Name
+	}
+	var running sync.WaitGroup
+	var mutex sync.Mutex
+	stays := map[string]bool{}
+	for key, recorded := range s.Sites {
+		running.Go(func() {
+			remaining := machinesOf(hosts, key)
+			at, err := t.Sites.Recorded(ctx, recorded)
+			if err == nil {
+				remaining, err = run(at, recorded, Deletion{Site: at, StackID: s.Stack.ID, Known: remaining, Hosts: names, Events: t.Events})
+			}
+			if err == nil {
+				return
+			}
+			left.addResources(site.Describe(recorded), s.Stack.ID, remaining, err)
+			mutex.Lock()
+			defer mutex.Unlock()
+			for _, resource := range remaining {
+				stays[resource.ID] = true
+			}
+		})
+	}
+	running.Wait()
+	return slices.DeleteFunc(slices.Clone(hosts), func(h state.Host) bool { return h.Provider == "" || stays[h.Machine.Resource.ID] })
+}
+
+// forget undoes the registrations of hosts whose machines are gone, and drops them from the journal.
+func (t Stack) forget(ctx context.Context, hosts []state.Host, failed func(host state.Host, key string, err error) (keep bool)) {
+	var running errgroup.Group
+	running.SetLimit(16)
+	for _, host := range hosts {
+		running.Go(func() error {
+			record := state.Record{Forget: host.Key}
+			for key, what := range host.Registrations {
+				if err := t.Unregister(ctx, what); err != nil && failed(host, key,
+					fault.WithHint(err, "if that server is gone for good, delete the journal once nothing else is listed")) {
+					record = t.Journal.Edit(host.Key, func(h *state.Host) { h.Machine.Doomed = true })
+				}
+			}
+			t.Journal.Note(record)
+			return nil
+		})
+	}
+	_ = running.Wait()
+}

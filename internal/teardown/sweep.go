@@ -1,0 +1,135 @@
+package teardown
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/muster/muster/internal/event"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/provider"
+	"github.com/muster/muster/internal/site"
+)
+
+// Sweep finds resources by their tags alone.
+type Sweep struct {
+	Sites []*site.Site
+	// Query selects one stack. The empty Query selects what has expired.
+	Query  provider.Query
+	Events event.Handler
+}
+
+// Found is a resource and where it is.
+type Found struct {
+	Site *site.Site
+	provider.Resource
+}
+
+// Find lists what the sweep would delete. If a site cannot be read, it returns what the others
+// hold with the error, unless a name had to be resolved.
+func (s Sweep) Find(ctx context.Context) ([]Found, error) {
+	var all []Found
+	var errs []error
+	for _, at := range s.Sites {
+		resources, err := site.Ask(ctx, func() ([]provider.Resource, error) { return at.Provider.Find(ctx, s.Query) })
+		if err != nil {
+			errs = append(errs, at.Fault(err))
+			continue
+		}
+		resources = slices.DeleteFunc(resources, func(r provider.Resource) bool {
+			return r.State == provider.Gone || r.Stack.ID == "" || s.Query.StackID != "" && r.Stack.ID != s.Query.StackID
+		})
+		if s.Query == (provider.Query{}) {
+			resources = expired(resources, time.Now())
+		}
+		for _, resource := range resources {
+			all = append(all, Found{at, resource})
+		}
+	}
+	slices.SortStableFunc(all, func(a, b Found) int {
+		return cmp.Or(cmp.Compare(a.Stack.Name, b.Stack.Name), cmp.Compare(a.Stack.ID, b.Stack.ID), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.ID, b.ID))
+	})
+	err := errors.Join(errs...)
+	if s.Query.StackName == "" || s.Query.StackID != "" {
+		return all, err
+	}
+	if err != nil {
+		return nil, err
+	}
+	return ownStack(all, s.Query.StackName)
+}
+
+// expired spares what machines share for as long as one of their stack has time left.
+func expired(resources []provider.Resource, now time.Time) []provider.Resource {
+	over := func(r provider.Resource) bool { return !r.Expires.IsZero() && r.Expires.Before(now) }
+	inUse := map[string]bool{}
+	for _, r := range resources {
+		if r.Kind == provider.KindMachine && !over(r) && !site.Dead(r) {
+			inUse[r.Stack.ID] = true
+		}
+	}
+	return slices.DeleteFunc(resources, func(r provider.Resource) bool {
+		return !over(r) || r.Kind != provider.KindMachine && inUse[r.Stack.ID]
+	})
+}
+
+// ownStack narrows the stacks of one name to the caller's, which must be the only one.
+func ownStack(all []Found, name string) ([]Found, error) {
+	own, lines := map[string]bool{}, map[string]string{}
+	for _, found := range all {
+		if found.Stack.Owner == found.Site.Identity.Owner {
+			own[found.Stack.ID] = true
+		}
+		lines[found.Stack.ID] = fmt.Sprintf("%s, made by %s in %s", found.Stack.ID, found.Stack.Owner, found.Site)
+	}
+	if len(own) == 1 || len(all) == 0 {
+		return slices.DeleteFunc(all, func(found Found) bool { return !own[found.Stack.ID] }), nil
+	}
+	problem := fmt.Sprintf("%d stacks of yours are", len(own))
+	if len(own) == 0 {
+		problem = "only stacks of others are"
+	}
+	return nil, fault.WithHint(
+		fault.Usagef("%s named %s:\n  %s", problem, name, strings.Join(slices.Sorted(maps.Values(lines)), "\n  ")),
+		"say which with --id")
+}
+
+// Delete deletes what Find listed, and confirms it. Of a stack that was asked for, it also deletes
+// what shows up meanwhile.
+func (s Sweep) Delete(ctx context.Context, all []Found) error {
+	type part struct {
+		site    *site.Site
+		stackID string
+	}
+	parts := map[part]map[key]bool{}
+	for _, found := range all {
+		p := part{found.Site, found.Stack.ID}
+		if parts[p] == nil {
+			parts[p] = map[key]bool{}
+		}
+		parts[p][keyOf(found.Resource)] = true
+	}
+	var left leftovers
+	var running errgroup.Group
+	running.SetLimit(8)
+	for p, listed := range parts {
+		running.Go(func() error {
+			d := Deletion{Site: p.site, StackID: p.stackID, Events: s.Events, Also: func(r provider.Resource) bool {
+				return listed[keyOf(r)] || s.Query != provider.Query{}
+			}}
+			if remaining, err := d.Run(ctx); err != nil {
+				left.addResources(p.site.String(), p.stackID, remaining, err)
+			}
+			return nil
+		})
+	}
+	_ = running.Wait()
+	return left.err("run the sweep again")
+}
