@@ -37,6 +37,9 @@ type Secret struct {
 	Env     string `yaml:"env" doc:"An environment variable."`
 	File    string `yaml:"file" path:"file" doc:"A file. Its last newline is dropped."`
 	Command string `yaml:"command" doc:"A shell command on this computer that prints the secret."`
+
+	// Value is the secret itself, where a Packer template was given it as a variable. It wins over the sources.
+	Value *string `yaml:"-" json:"-"`
 }
 
 // Group is a set of like machines: exactly one of the existing hosts, EC2, GCE, QEMU or Sandbox.

@@ -2,6 +2,7 @@ package config
 
 import (
 	"bytes"
+	"encoding/json"
 	"flag"
 	"io/fs"
 	"os"
@@ -9,8 +10,8 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/goccy/go-yaml"
 	"github.com/santhosh-tekuri/jsonschema/v6"
+	"go.yaml.in/yaml/v4"
 )
 
 var update = flag.Bool("update", false, "write the schema and the reference anew")
@@ -28,6 +29,19 @@ func TestGeneratedFilesAreCurrent(t *testing.T) {
 	}
 }
 
+func toJSON(t testing.TB, text []byte) []byte {
+	t.Helper()
+	var value any
+	if err := yaml.Unmarshal(text, &value); err != nil {
+		t.Fatal(err)
+	}
+	encoded, err := json.Marshal(value)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return encoded
+}
+
 func validateBySchema(t *testing.T, text []byte) error {
 	t.Helper()
 	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(Schema()))
@@ -38,11 +52,7 @@ func validateBySchema(t *testing.T, text []byte) error {
 	if err := compiler.AddResource("muster.json", document); err != nil {
 		t.Fatal(err)
 	}
-	asJSON, err := yaml.YAMLToJSON(text)
-	if err != nil {
-		t.Fatal(err)
-	}
-	instance, err := jsonschema.UnmarshalJSON(bytes.NewReader(asJSON))
+	instance, err := jsonschema.UnmarshalJSON(bytes.NewReader(toJSON(t, text)))
 	if err != nil {
 		t.Fatal(err)
 	}

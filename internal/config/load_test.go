@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/goccy/go-yaml"
 	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
 
@@ -130,13 +129,14 @@ func TestTextKeepsItsSpelling(t *testing.T) {
 	file := parse(t, folder(t), steps(
 		"file: {content: 1e3, to: /x, mode: 0644}", "run: true", "run: [true, 0x10, echo a]",
 		"{run: x, env: {A: 1.10, B: no, C: null, D: , E: 007, F: .inf, G: !!str 12}}",
-		"ansible: {playbook: setup.sh, extra_vars: {a: 0644, b: 1.10, c: 8, d: no, e: '8', f: [1.5, ~], g: {}}}",
+		"ansible: {playbook: setup.sh, extra_vars: {a: 0644, b: 1.10, c: 8, d: no, e: '8', f: [1.5, ~], g: {}}}", "run: printf a\tb",
 	), Options{}).Groups[0]
 	same(t, file.Steps[0].File.Mode, "0644")
 	same(t, *file.Steps[0].File.Content, "1e3")
 	same(t, file.Steps[1].Run, "true")
 	same(t, file.Steps[2].Run, "true\n0x10\necho a")
 	same(t, file.Steps[3].Env, map[string]Text{"A": "1.10", "B": "no", "C": "null", "D": "", "E": "007", "F": ".inf", "G": "12"})
+	same(t, file.Steps[5].Run, "printf a\tb")
 	vars, _ := Value{Map: file.Steps[4].Ansible.ExtraVars}.JSON(nil)
 	same(t, string(vars), `{"a":"0644","b":"1.10","c":8,"d":false,"e":"8","f":[1.5,null],"g":{}}`)
 }
@@ -167,7 +167,7 @@ func TestVariables(t *testing.T) {
 	var asked []string
 	before := time.Now().Unix()
 	file := parse(t, folder(t), `vars:
-  full: ${{ vars.who }}-${{ env.STAGE }}
+  full: ${{ vars.who }}-${{ env.STAGE }}${{ env.NEVER_SET || '.1' }}
   who:
   given: ${{ env.NEVER_SET }}
 `+steps(`{script: ~/setup.sh, name: "${{ vars.full }}", dir: "${{ now %s }}"}`, `run: echo '$${{ secrets.X }} ${{ github.sha }}'`), Options{
@@ -176,7 +176,7 @@ func TestVariables(t *testing.T) {
 	})
 	step := file.Groups[0].Steps[0]
 	same(t, asked, []string{"who"})
-	same(t, step.Name, "ann-test")
+	same(t, step.Name, "ann-test.1")
 	same(t, step.Script, filepath.Join(home, "setup.sh"))
 	if at, _ := strconv.ParseInt(step.Dir, 10, 64); at < before || at > time.Now().Unix() {
 		t.Errorf("now is %s", step.Dir)
@@ -221,15 +221,16 @@ func TestMistakes(t *testing.T) {
 		`holds ": " needs quotes`:                                 steps("run: echo a: b"),
 		`2:21: the key "hosts" is repeated`:                       group("hosts: first, hosts: second"),
 		"a second YAML document":                                  group("hosts: h") + "---\nname: x\n",
-		"no anchor &a":                                            "x-a: &a [*a]\n",
+		"inside its own anchor":                                   "x-a: &a [*a]\n",
 		`as a tag`:                                                steps("run: !grep x"),
 		"1:10: the byte 0xE9":                                     "name: caf\xe9\n",
 		"larger than 10 MiB":                                      strings.Repeat("#", 10<<20+1),
 		"with its aliases expanded":                               aliases,
 		"nested more than 100":                                    strings.Repeat("[", 50000),
-		"1:201: this is nested":                                   strings.Repeat("- ", 50000),
+		"levels deep":                                             strings.Repeat("- ", 50000),
 		"1:102: this is nested":                                   strings.Repeat("[", 500) + strings.Repeat("]", 500),
-		"at most 10000 keys":                                      strings.Repeat("a: b\n", 10001),
+		`reads "!" as a tag`:                                      steps("run: ! grep x"),
+		"starts with * or &":                                      steps("run: *.sh"),
 		`market cannot be "sport"; did you mean "spot"`:           ec2("market: sport"),
 		`did you mean "cloud-init"`:                               group("hosts: h, ready: {skip: [cloud_init]}"),
 		"it belongs under ssh":                                    group("hosts: h, port: 22"),
@@ -315,9 +316,8 @@ func BenchmarkFleetOnOneLine(b *testing.B) {
 }
 
 func FuzzParse(f *testing.F) {
-	asJSON, _ := yaml.YAMLToJSON([]byte(shop))
 	f.Add([]byte(shop))
-	f.Add(asJSON)
+	f.Add(toJSON(f, []byte(shop)))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		file, err := Parse("muster.yaml", data, Options{SkipFiles: true})
 		if _, usage := errors.AsType[*fault.UsageError](err); usage == (file != nil) {

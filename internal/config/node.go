@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 
+	"go.yaml.in/yaml/v4"
+
 	"github.com/muster/muster/internal/source"
 )
 
@@ -73,7 +75,8 @@ func (n *node) describe() string {
 type reader struct {
 	file     *source.File
 	mistakes []source.Mistake
-	anchors  map[string]*node
+	anchors  map[*yaml.Node]*node
+	bangs    map[source.Position]bool
 	// broken means that the tree is not fit to decode.
 	broken bool
 }

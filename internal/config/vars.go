@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -81,9 +82,7 @@ func (d *decoder) lookUp(n *node, reference string) (value string, ok bool) {
 		}
 		value, ok = d.valueOf(v)
 	case "env":
-		if value, ok = os.LookupEnv(name); !ok {
-			d.refuse(n, "the environment variable %.60s is not set", name)
-		}
+		value, ok = d.environment(n, name)
 	default:
 		var err error
 		value, err = FormatTime(d.now, strings.TrimSpace(strings.TrimPrefix(reference, "now")))
@@ -94,6 +93,20 @@ func (d *decoder) lookUp(n *node, reference string) (value string, ok bool) {
 		return "", d.refuse(n, "with its variables filled in, the file is over 64 MiB")
 	}
 	return value, ok
+}
+
+// environment reads NAME, or NAME || 'DEFAULT'.
+func (d *decoder) environment(n *node, reference string) (string, bool) {
+	name, fallback, hasFallback := strings.Cut(reference, "||")
+	value, set := os.LookupEnv(strings.TrimSpace(name))
+	if !hasFallback {
+		return value, set || d.refuse(n, "the environment variable %.60s is not set; set it, or write ${{ env.%.60[1]s || 'DEFAULT' }}", name)
+	}
+	fallback = strings.TrimSpace(fallback)
+	if len(fallback) < 2 || fallback[0] != '\'' || fallback[len(fallback)-1] != '\'' {
+		return "", d.refuse(n, "the default after || goes in single quotes")
+	}
+	return cmp.Or(value, fallback[1:len(fallback)-1]), true
 }
 
 // FormatTime returns what ${{ now FORMAT }} stands for at t.

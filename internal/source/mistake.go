@@ -2,7 +2,6 @@ package source
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -95,13 +94,19 @@ func Report(mistakes ...Mistake) error {
 	sorted := slices.SortedFunc(slices.Values(mistakes), func(a, b Mistake) int {
 		return cmp.Or(cmp.Compare(a.File.Path, b.File.Path), a.Line-b.Line, a.Column-b.Column, cmp.Compare(a.Message, b.Message))
 	})
-	sorted = slices.Compact(sorted)
+	return &fault.UsageError{Err: Mistakes(slices.Compact(sorted))}
+}
+
+// Mistakes is the error inside what Report returns.
+type Mistakes []Mistake
+
+func (m Mistakes) Error() string {
 	var lines []string
-	for _, mistake := range sorted[:min(len(sorted), maxReported)] {
+	for _, mistake := range m[:min(len(m), maxReported)] {
 		lines = append(lines, mistake.String())
 	}
-	if len(sorted) > maxReported {
+	if len(m) > maxReported {
 		lines = append(lines, "and more mistakes after these")
 	}
-	return &fault.UsageError{Err: errors.New(strings.Join(lines, "\n"))}
+	return strings.Join(lines, "\n")
 }
