@@ -33,6 +33,7 @@ type Group struct {
 	Watch   *site.Watch
 	Journal *state.Journal
 	Request provider.Request
+	Events  event.Handler
 	Spec    state.Spec
 	// TTL is how long each machine lives, or 0.
 	TTL time.Duration
@@ -56,21 +57,27 @@ type Group struct {
 
 // history is what some machines have been through.
 type history struct {
+	// choice is the one that they were ordered with, or -1 if an earlier run did that.
 	choice       int
 	unknownSince time.Time
 	retries      int
 	empty        int
 }
 
-// Run launches the missing machines, and sees to it that those of the recorded hosts run.
-func (g *Group) Run(ctx context.Context, missing []provider.Machine, recorded []state.Host) {
+// Run sees to it that the machines of the recorded hosts run, and meanwhile launches the missing
+// ones, once makeRoom has deleted those that they replace.
+func (g *Group) Run(ctx context.Context, recorded []state.Host, missing []provider.Machine, makeRoom func() error) {
 	if site.Local(g.Site.Location.Provider) {
 		g.calls = make(chan struct{}, 2*max(runtime.NumCPU(), 2))
 	} else {
 		g.calls = make(chan struct{}, cloudCalls)
 	}
 	g.tasks.Go(func() { g.follow(ctx, recorded, history{choice: -1}) })
-	g.place(ctx, missing, history{})
+	if err := makeRoom(); err != nil {
+		g.fail(missing, err)
+	} else {
+		g.place(ctx, missing, history{})
+	}
 	g.tasks.Wait()
 }
 
@@ -102,7 +109,7 @@ func (g *Group) fail(machines []provider.Machine, err error) {
 
 func (g *Group) emit(host string, e event.Event) {
 	e.Group, e.Host = g.Request.Group.Name, host
-	g.Request.Events.Emit(e)
+	g.Events.Emit(e)
 }
 
 func (g *Group) place(ctx context.Context, machines []provider.Machine, past history) {
@@ -212,7 +219,7 @@ func (g *Group) describe(choice provider.Choice) string {
 // discard drops hosts whose machines died before they ever ran.
 func (g *Group) discard(ctx context.Context, machines map[string]provider.Resource) error {
 	// One that merely stopped still has a disk.
-	d := teardown.Deletion{Site: g.Site, StackID: g.Request.Stack.ID, Events: g.Request.Events}
+	d := teardown.Deletion{Site: g.Site, StackID: g.Request.Stack.ID, Events: g.Events}
 	var records []state.Record
 	for name, machine := range machines {
 		if !site.Dead(machine) {

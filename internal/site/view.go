@@ -127,3 +127,25 @@ func (w *Watch) Await(ctx context.Context, machine *Tracker, limit time.Duration
 		}
 	}
 }
+
+// Look returns the machines as they are now, and the view that says so.
+func (w *Watch) Look(ctx context.Context, machines []provider.Resource) ([]provider.Resource, *View, error) {
+	trackers, now := make([]*Tracker, len(machines)), make([]provider.Resource, len(machines))
+	for i, machine := range machines {
+		trackers[i] = w.site.Track(machine)
+	}
+	for {
+		view, err := w.Next(ctx)
+		if err != nil {
+			return nil, nil, err
+		}
+		doubt := false
+		for i, tracker := range trackers {
+			now[i] = tracker.Update(view)
+			doubt = doubt || tracker.misses == 1
+		}
+		if !doubt {
+			return now, view, nil
+		}
+	}
+}

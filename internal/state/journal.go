@@ -95,6 +95,20 @@ func Open(ctx context.Context, store Store, name string, holder Holder) (*Journa
 	return j, nil
 }
 
+// Scratch returns a journal that starts as s and is written nowhere, for a dry run.
+func Scratch(s *State) *Journal {
+	j := &Journal{lease: nowhere{}, state: s.clone(), broken: make(chan struct{}), closed: make(chan struct{})}
+	j.written.L = &j.mutex
+	return j
+}
+
+type nowhere struct{}
+
+func (nowhere) Append(context.Context, []byte) error  { return nil }
+func (nowhere) Replace(context.Context, []byte) error { return nil }
+func (nowhere) Lost() <-chan struct{}                 { return nil }
+func (nowhere) Release(context.Context) error         { return nil }
+
 // Broken is closed once nothing more can be written. Err says why.
 func (j *Journal) Broken() <-chan struct{} { return j.broken }
 
@@ -229,7 +243,8 @@ func (j *Journal) Reset(s *State) (err error) {
 	for j.writing {
 		j.written.Wait()
 	}
-	if j.err != nil {
+	// Removing needs no room on the disk, and the lease itself refuses if it is lost.
+	if j.err != nil && s != nil {
 		return j.err
 	}
 	var data []byte

@@ -81,6 +81,8 @@ type Machine struct {
 	Launch   Launch            `json:"launch"`
 	// Finished means that it has run, and that the provider has nothing more to do to it.
 	Finished bool `json:"finished,omitempty"`
+	// Ready means that it has been ready once.
+	Ready bool `json:"ready,omitempty"`
 	// Started is when it was last started after a stop.
 	Started time.Time `json:"started,omitzero"`
 	// Doomed means that its deletion has begun.
@@ -109,6 +111,8 @@ type Host struct {
 	// Login and SSH are the way in that worked last: in short, and as ssh_config options.
 	Login string      `json:"login,omitempty"`
 	SSH   [][2]string `json:"ssh,omitempty"`
+	// Groups are those of the inventory that it came from.
+	Groups []string `json:"groups,omitempty"`
 	// Steps is how many steps its group had.
 	Steps int `json:"steps,omitempty"`
 	// Done and Error say how the last run ended. Neither is set if it did not end.
@@ -156,9 +160,12 @@ type Bake struct {
 	// Recipe is a digest of all that went into the image.
 	Recipe string    `json:"recipe"`
 	Spec   ImageSpec `json:"spec"`
-	// Interim holds the new contents while an image of the same name is replaced.
+	// Begun means that the machine is stopped, and that Replaces is known: the image that had the name.
+	Begun    bool            `json:"begun,omitempty"`
+	Replaces *provider.Image `json:"replaces,omitempty"`
+	// Interim holds the new contents while that one is replaced.
 	Interim *provider.Image `json:"interim,omitempty"`
-	// Cleared means that the image which had the name is gone.
+	// Cleared means that the replaced image is gone.
 	Cleared bool `json:"cleared,omitempty"`
 	// Image is set once it is ready. From then on it is kept, whatever happens.
 	Image *provider.Image `json:"image,omitempty"`

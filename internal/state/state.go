@@ -49,8 +49,12 @@ func (s *State) apply(r Record) {
 		s.Stack = *r.Stack
 	case r.Site != nil:
 		site := *r.Site
-		if before := s.Sites[site.Key()].Touched; before.After(site.Touched) {
-			site.Touched = before
+		if before, known := s.Sites[site.Key()]; known {
+			// The owner is whoever began the stack, so that its tags all agree.
+			site.Identity = before.Identity
+			if before.Touched.After(site.Touched) {
+				site.Touched = before.Touched
+			}
 		}
 		s.Sites[site.Key()] = site
 	case r.Order != nil:

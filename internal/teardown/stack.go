@@ -171,7 +171,7 @@ func Strays(s *state.State, view *site.View) []provider.Resource {
 func machinesOf(hosts []state.Host, siteKey string) []provider.Resource {
 	var machines []provider.Resource
 	for _, host := range hosts {
-		if host.Launched() && host.Machine.Launch.Site == siteKey {
+		if host.Launched() && host.Machine.Launch.Site == siteKey && host.Machine.Resource.State != provider.Gone {
 			machines = append(machines, host.Machine.Resource)
 		}
 	}

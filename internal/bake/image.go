@@ -1,0 +1,233 @@
+// Package bake makes an image of a sealed machine, in steps that the journal lets a later run take up.
+package bake
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"github.com/muster/muster/internal/config"
+	"github.com/muster/muster/internal/event"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/provider"
+	"github.com/muster/muster/internal/site"
+	"github.com/muster/muster/internal/state"
+)
+
+const (
+	stopLimit = 15 * time.Minute
+	// imageLimit is how long an image may show no progress. Large ones take hours.
+	imageLimit = 6 * time.Hour
+)
+
+// Baker makes the image of one group.
+type Baker struct {
+	Site    *site.Site
+	Watch   *site.Watch
+	Journal *state.Journal
+	Group   string
+	Spec    config.Image
+	// Recipe is a digest of all that goes into the image.
+	Recipe string
+	Force  bool
+	Events event.Handler
+}
+
+func (b *Baker) imager() provider.Imager { return b.Site.Provider.(provider.Imager) }
+
+// Check refuses a name that the provider does not allow, or that is taken and may not be replaced.
+func (b *Baker) Check(ctx context.Context) error {
+	if _, ok := b.Site.Provider.(provider.Imager); !ok {
+		return fault.Usagef("%s makes no images", b.Site.Location.Provider)
+	}
+	_, err := b.rival(ctx)
+	return err
+}
+
+// rival returns the image that must give way, or nil.
+func (b *Baker) rival(ctx context.Context) (*provider.Image, error) {
+	found, err := b.lookUp(ctx)
+	switch {
+	case err != nil || found == nil:
+		return nil, err
+	case !found.Ready && found.Stack.ID == b.Journal.Stack().ID:
+		return nil, nil
+	case !found.Ours:
+		return nil, fault.WithHint(fault.Usagef("the image %s exists (%s), and muster did not make it", b.Spec.Name, found.ID),
+			"choose another name, or delete it yourself; --force replaces only muster's own images")
+	case !found.Ready:
+		return nil, fault.WithHint(fault.Usagef("another bake has begun the image %s (%s)", b.Spec.Name, found.ID),
+			"wait for it; if it was killed, `muster down` or `muster sweep` clears it")
+	case !b.Force:
+		return nil, fault.WithHint(fault.Usagef("the image %s exists (%s)", b.Spec.Name, found.ID), "choose another name, or replace it with --force")
+	}
+	return found, nil
+}
+
+func (b *Baker) lookUp(ctx context.Context) (*provider.Image, error) {
+	found, err := site.Ask(ctx, func() (*provider.Image, error) { return b.imager().LookUpImage(ctx, b.Spec) })
+	return found, b.Site.Fault(err)
+}
+
+// Begin records that the machine is sealed. From here on a later run can finish the image.
+func (b *Baker) Begin() error {
+	return b.save(state.Bake{Group: b.Group, Site: b.Site.Key(), Recipe: b.Recipe, Spec: state.ImageSpec{Name: b.Spec.Name, Dir: b.Spec.Dir}})
+}
+
+func (b *Baker) save(record state.Bake) error { return b.Journal.Commit(state.Record{Bake: &record}) }
+
+// Finish makes the image of the machine, or takes up the making.
+func (b *Baker) Finish(ctx context.Context, machine provider.Resource) (provider.Image, error) {
+	record := b.Journal.State().Bakes[b.Group]
+	if record.Image == nil {
+		image, err := b.make(ctx, &record, machine)
+		if err != nil {
+			return provider.Image{}, b.Site.Fault(err)
+		}
+		record.Image = &image
+		if err := b.save(record); err != nil {
+			return provider.Image{}, err
+		}
+	}
+	if !record.Kept {
+		if err := site.Retry(ctx, func() error { return b.imager().KeepImage(ctx, *record.Image) }); err != nil {
+			return provider.Image{}, b.Site.Fault(err)
+		}
+		record.Kept = true
+		b.Journal.Note(state.Record{Bake: &record})
+	}
+	b.Events.Emit(event.Event{Kind: event.ImageReady, ID: record.Image.ID, Message: b.Spec.Name})
+	return *record.Image, nil
+}
+
+// make returns the image once it is ready. The teardown deletes the interim one.
+func (b *Baker) make(ctx context.Context, record *state.Bake, machine provider.Resource) (none provider.Image, err error) {
+	if record.Interim == nil {
+		if !record.Begun {
+			if err := b.stop(ctx, machine); err != nil {
+				return none, err
+			}
+			rival, err := b.rival(ctx)
+			if err != nil {
+				return none, err
+			}
+			record.Begun, record.Replaces = true, rival
+			if err := b.save(*record); err != nil {
+				return none, err
+			}
+		}
+		if record.Replaces == nil {
+			return b.create(ctx, machine, b.Spec)
+		}
+		interim, err := b.create(ctx, machine, b.interimSpec())
+		if err != nil {
+			return none, err
+		}
+		record.Interim = &interim
+		if err := b.save(*record); err != nil {
+			return none, err
+		}
+	}
+	if !record.Cleared {
+		if err := b.clear(ctx, *record); err != nil {
+			return none, err
+		}
+		record.Cleared = true
+		if err := b.save(*record); err != nil {
+			return none, err
+		}
+	}
+	return b.create(ctx, record.Interim.Resource, b.Spec)
+}
+
+// interimSpec has a name that every provider allows, and no family, so that nobody boots it.
+func (b *Baker) interimSpec() config.Image {
+	spec, sum := b.Spec, sha256.Sum256([]byte(b.Group))
+	spec.Name, spec.Family = fmt.Sprintf("muster-interim-%s-%x", b.Journal.Stack().ID, sum[:3]), ""
+	if site.Local(b.Site.Location.Provider) {
+		spec.Name += filepath.Ext(b.Spec.Name)
+	}
+	return spec
+}
+
+// clear deletes the old image, once no teardown or sweep would take the new contents.
+func (b *Baker) clear(ctx context.Context, record state.Bake) error {
+	if err := site.Retry(ctx, func() error { return b.imager().KeepImage(ctx, *record.Interim) }); err != nil {
+		return err
+	}
+	b.Events.Emit(event.Event{Kind: event.Notice, Message: fmt.Sprintf("replacing the image %s (%s)", b.Spec.Name, record.Replaces.ID)})
+	if err := b.Journal.Commit(b.Site.Touch()); err != nil {
+		return err
+	}
+	if err := site.Retry(ctx, func() error { return b.imager().DeleteImage(ctx, *record.Replaces) }); err != nil {
+		return err
+	}
+	for began := time.Now(); ; {
+		found, err := b.lookUp(ctx)
+		if err != nil || found == nil {
+			return err
+		}
+		if time.Since(began) > stopLimit {
+			return fmt.Errorf("the name %s is still taken, by %s", b.Spec.Name, found.ID)
+		}
+		if err := site.Sleep(ctx, b.Site.Pace().After(began)); err != nil {
+			return err
+		}
+	}
+}
+
+func (b *Baker) stop(ctx context.Context, machine provider.Resource) error {
+	err := errors.ErrUnsupported
+	if switcher, ok := b.Site.Provider.(provider.Switcher); ok {
+		err = site.Retry(ctx, func() error { return switcher.Stop(ctx, machine) })
+	}
+	if errors.Is(err, errors.ErrUnsupported) {
+		b.Events.Emit(event.Event{Kind: event.Notice, Message: "this machine cannot be stopped, so its disk was synced and is imaged while it runs"})
+		return nil
+	}
+	if err != nil {
+		return fmt.Errorf("cannot stop %s: %w", machine, err)
+	}
+	b.Events.Emit(event.Event{Kind: event.Progress, Message: "stopping the machine"})
+	now, err := b.Watch.Await(ctx, b.Site.Track(machine), stopLimit, func(r provider.Resource) bool {
+		return r.State == provider.Stopped || site.Dead(r)
+	})
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return fmt.Errorf("%s is still %s, %s after the call to stop it", machine, now.State, stopLimit)
+	case err == nil && site.Dead(now):
+		return fault.WithHint(b.Site.Loss(now), "bake again")
+	}
+	return err
+}
+
+func (b *Baker) create(ctx context.Context, source provider.Resource, spec config.Image) (provider.Image, error) {
+	image, err := site.Ask(ctx, func() (provider.Image, error) {
+		if err := b.Journal.Commit(b.Site.Touch()); err != nil {
+			return provider.Image{}, provider.Classify(provider.Permanent, err)
+		}
+		defer func() { b.Journal.Note(b.Site.Touch()) }()
+		return b.imager().CreateImage(ctx, source, spec)
+	})
+	began, moved, percent := time.Now(), time.Now(), -1
+	for err == nil && !image.Ready {
+		if image.Percent != percent {
+			moved, percent = time.Now(), image.Percent
+			progress := event.Event{Kind: event.Progress, ID: image.ID, Message: "making the image " + spec.Name}
+			if percent > 0 {
+				progress.Done, progress.Total = int64(percent), 100
+			}
+			b.Events.Emit(progress)
+		}
+		if time.Since(moved) > imageLimit {
+			return image, fmt.Errorf("the image %s has made no progress for %s", image.ID, imageLimit)
+		}
+		if err = site.Sleep(ctx, b.Site.Pace().After(began)); err == nil {
+			image, err = site.Ask(ctx, func() (provider.Image, error) { return b.imager().ImageStatus(ctx, image) })
+		}
+	}
+	return image, err
+}

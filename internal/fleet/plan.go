@@ -1,0 +1,204 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/muster/muster/internal/event"
+	"github.com/muster/muster/internal/launch"
+	"github.com/muster/muster/internal/provider"
+	"github.com/muster/muster/internal/site"
+	"github.com/muster/muster/internal/state"
+	"github.com/muster/muster/internal/teardown"
+)
+
+// Change is one thing that Apply will do to a machine.
+type Change struct {
+	Group, Host string
+	Text        string
+	// Destroys means that a disk goes which may hold data.
+	Destroys bool
+	// New means that the host gets a new machine.
+	New bool
+}
+
+// Plan is the difference between the machines that exist and those that are wanted.
+type Plan struct {
+	Changes []Change
+	groups  map[string]*work
+}
+
+type work struct {
+	doomed   []string
+	missing  []provider.Machine
+	recorded []state.Host
+}
+
+func (p *Plan) work(group string) *work {
+	if p.groups[group] == nil {
+		p.groups[group] = &work{}
+	}
+	return p.groups[group]
+}
+
+// Plan settles what an earlier run left open, and compares what then exists with what is wanted.
+func (f *Fleet) Plan(ctx context.Context) (*Plan, error) {
+	if err := f.settle(ctx); err != nil {
+		return nil, err
+	}
+	plan := &Plan{groups: map[string]*work{}}
+	if err := f.look(ctx, plan); err != nil {
+		return nil, err
+	}
+	s := f.Journal.State()
+	for _, want := range f.Wants {
+		later := map[string]bool{}
+		for index := 1; index <= want.Count; index++ {
+			machine := provider.Machine{Name: Name(want.Group.Name, index), Index: index}
+			if f.Selected(want.Group.Name, machine.Name) {
+				f.planWanted(plan, want, machine, s.Hosts[machine.Name], later)
+			}
+			delete(s.Hosts, machine.Name)
+		}
+		if len(later) > 0 {
+			f.Events.Emit(event.Event{Kind: event.Warning, Group: want.Group.Name, Message: fmt.Sprintf(
+				"the change to %s of group %s reaches only machines launched from now on",
+				strings.Join(slices.Sorted(maps.Keys(later)), ", "), want.Group.Name)})
+		}
+	}
+	for _, host := range s.SortedHosts() {
+		if host.Provider == "" || !f.Selected(host.Group, host.Name) {
+			continue
+		}
+		plan.work(host.Group).doomed = append(plan.work(host.Group).doomed, host.Key)
+		why := "its group no longer launches machines"
+		if f.groups[host.Group] != nil {
+			why = "count was lowered"
+		}
+		if host.Launched() {
+			plan.Changes = append(plan.Changes, Change{Group: host.Group, Host: host.Name, Destroys: holdsData(host),
+				Text: fmt.Sprintf("delete %s (%s): %s", host.Name, host.Machine.Resource.ID, why)})
+		}
+	}
+	return plan, nil
+}
+
+func holdsData(host state.Host) bool {
+	return host.Machine.Finished && !host.Machine.Doomed && !site.Dead(host.Machine.Resource)
+}
+
+func (f *Fleet) planWanted(plan *Plan, want Want, machine provider.Machine, host state.Host, later map[string]bool) {
+	g, work := f.groups[want.Group.Name], plan.work(want.Group.Name)
+	change := Change{Group: want.Group.Name, Host: machine.Name, New: true}
+	resource := host.Machine.Resource
+	if !host.Launched() {
+		change.Text = fmt.Sprintf("launch %s on %s", machine.Name, g.Site.Location.Provider)
+		work.missing, plan.Changes = append(work.missing, machine), append(plan.Changes, change)
+		return
+	}
+	changed, deferred := launch.Changes(host.Machine, want.Group, g.Spec)
+	stopped := resource.State == provider.Stopped || resource.State == provider.Stopping
+	_, startable := g.Site.Provider.(provider.Switcher)
+	var why string
+	switch {
+	case host.Machine.Doomed:
+		why = "its deletion had begun"
+	case site.Dead(resource) && resource.Cause != nil:
+		why = fmt.Sprintf("it is gone (%v)", resource.Cause)
+	case site.Dead(resource):
+		why = "it is gone"
+	case host.Machine.Launch.Site != g.Site.Key():
+		why = "its provider changed"
+	case len(changed) > 0:
+		why = strings.Join(changed, ", ") + " changed"
+	case stopped && !resource.Expires.IsZero() && time.Now().After(resource.Expires):
+		why = "it stopped at the end of its ttl"
+	case stopped && (!startable || !host.Machine.Finished):
+		why = "it is stopped, and cannot be started"
+	}
+	if why != "" {
+		change.Text, change.Destroys = fmt.Sprintf("replace %s (%s): %s", machine.Name, resource.ID, why), holdsData(host)
+		work.doomed, work.missing, plan.Changes = append(work.doomed, host.Key), append(work.missing, machine), append(plan.Changes, change)
+		return
+	}
+	if stopped {
+		change.Text, change.New = fmt.Sprintf("start %s (%s): it is stopped", machine.Name, resource.ID), false
+		plan.Changes = append(plan.Changes, change)
+	}
+	for _, key := range deferred {
+		later[key] = true
+	}
+	work.recorded = append(work.recorded, host)
+}
+
+// settle closes the orders that an earlier run left open.
+func (f *Fleet) settle(ctx context.Context) error {
+	s := f.Journal.State()
+	var running sync.WaitGroup
+	errs := make([]error, len(s.Orders))
+	for i, order := range slices.Collect(maps.Values(s.Orders)) {
+		key := order.Launch.Site
+		touched, g := s.Sites[key].Touched, f.groups[order.Group]
+		running.Go(func() {
+			switch {
+			case f.DryRun:
+				errs[i] = launch.Abandon(ctx, f.sites[key], f.watches[key], f.Journal, order, time.Time{})
+			case g == nil || g.Site.Key() != key:
+				errs[i] = launch.Abandon(ctx, f.sites[key], f.watches[key], f.Journal, order, touched)
+			default:
+				errs[i] = g.Settle(ctx, order, touched, f.wanted(order))
+			}
+		})
+	}
+	running.Wait()
+	// They share their causes, so one says it all.
+	for _, err := range errs {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *Fleet) wanted(order state.Order) bool {
+	want := f.Wants[slices.IndexFunc(f.Wants, func(w Want) bool { return w.Group.Name == order.Group })]
+	return !slices.ContainsFunc(order.Machines, func(m provider.Machine) bool {
+		return m.Index > want.Count || !f.Selected(order.Group, m.Name)
+	})
+}
+
+// look brings the journal's machines up to date.
+func (f *Fleet) look(ctx context.Context, plan *Plan) error {
+	s := f.Journal.State()
+	var errs []error
+	for key, at := range f.sites {
+		if _, used := s.Sites[key]; !used {
+			continue
+		}
+		hosts := slices.DeleteFunc(s.SortedHosts(), func(h state.Host) bool { return !h.Launched() || h.Machine.Launch.Site != key })
+		machines := make([]provider.Resource, len(hosts))
+		for i, host := range hosts {
+			machines[i] = host.Machine.Resource
+		}
+		now, view, err := f.watches[key].Look(ctx, machines)
+		if err != nil {
+			errs = append(errs, err)
+			continue
+		}
+		for i, host := range hosts {
+			if before := machines[i]; now[i].State != before.State || now[i].Address != before.Address {
+				f.Journal.Note(f.Journal.Edit(host.Key, func(h *state.Host) { h.Machine.Resource = now[i] }))
+			}
+		}
+		for _, stray := range teardown.Strays(s, view) {
+			plan.Changes = append(plan.Changes, Change{Group: stray.Group, Text: fmt.Sprintf("delete %s in %s: a stray of an earlier launch", stray, at)})
+		}
+	}
+	return errors.Join(errs...)
+}
