@@ -1,0 +1,237 @@
+package local
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/provider"
+)
+
+// The files in a machine's folder.
+const (
+	// ConsoleFile is what the machine and its keeper print.
+	ConsoleFile = "console.log"
+	recordFile  = "machine.json"
+	statusFile  = "status.json"
+	// lockFile is held by the keeper, or by whoever deletes the folder.
+	lockFile = "lock"
+)
+
+// A wish is a file whose existence asks something of the keeper.
+type wish string
+
+const (
+	wishStop   wish = "stop"
+	wishDelete wish = "delete"
+)
+
+// record is written once, before any process starts.
+type record struct {
+	Resource provider.Resource `json:"resource"`
+	Spec     json.RawMessage   `json:"spec"`
+}
+
+// status is written by the keeper alone.
+type status struct {
+	Keeper process `json:"keeper"`
+	Guest  process `json:"guest"`
+	// Up means that this keeper has booted the machine, and Booted that any has.
+	Up      bool        `json:"up"`
+	Booted  bool        `json:"booted"`
+	Address string      `json:"address,omitempty"`
+	Ports   map[int]int `json:"ports,omitempty"`
+	Error   string      `json:"error,omitempty"`
+	Hint    string      `json:"hint,omitempty"`
+}
+
+func (s status) err() error {
+	if s.Error == "" {
+		return nil
+	}
+	return provider.Classify(provider.Permanent, fault.WithHint(errors.New(s.Error), s.Hint))
+}
+
+// machine is a machine's folder.
+type machine string
+
+func (m machine) path(name string) string { return filepath.Join(string(m), name) }
+
+func (m machine) record() (record, error) { return readJSON[record](m.path(recordFile)) }
+
+func (m machine) status() status {
+	s, _ := readJSON[status](m.path(statusFile))
+	return s
+}
+
+func (m machine) wished(w wish) bool { return exists(m.path(string(w))) }
+
+func (m machine) ask(w wish) error {
+	if err := os.WriteFile(m.path(string(w)), nil, 0o600); err != nil {
+		return err
+	}
+	m.status().Keeper.signal(nudge)
+	return nil
+}
+
+func (m machine) resource() provider.Resource {
+	id := filepath.Base(string(m))
+	record, err := m.record()
+	resource := record.Resource
+	if err != nil {
+		stackID, _ := stackOf(id)
+		resource = provider.Resource{Kind: provider.KindMachine, ID: id, Stack: provider.Stack{ID: stackID}}
+	}
+	status := m.status()
+	running := status.Keeper.alive() || status.Guest.alive()
+	if !running {
+		// Its last words may have come since the first reading.
+		status = m.status()
+	}
+	resource.Address, resource.Ports = status.Address, status.Ports
+	switch {
+	case err != nil || m.wished(wishDelete):
+		resource.State = provider.Dying
+	case !running:
+		resource.State, resource.Cause = provider.Stopped, status.err()
+	case m.wished(wishStop):
+		resource.State = provider.Stopping
+	case status.Up:
+		resource.State = provider.Running
+	default:
+		resource.State = provider.Pending
+	}
+	return resource
+}
+
+func (m machine) start(ctx context.Context, driver string) error {
+	exited := make(chan struct{})
+	switch m.resource().State {
+	case provider.Dying:
+		return provider.Classify(provider.Permanent, fmt.Errorf("machine %s is deleted", filepath.Base(string(m))))
+	case provider.Stopping:
+		return provider.Classify(provider.Transient, errors.New("the machine is still shutting down"))
+	case provider.Stopped:
+		if err := m.startKeeper(driver, exited); err != nil {
+			return provider.Classify(provider.Permanent, err)
+		}
+	default:
+		close(exited)
+	}
+	var failure error
+	err := until(ctx, func() bool {
+		select {
+		case <-exited:
+		default:
+			status := m.status()
+			return status.Up && status.Keeper.alive()
+		}
+		if status := m.status(); status.Keeper.alive() {
+			return status.Up
+		}
+		if failure = m.status().err(); failure == nil && !m.status().Up {
+			said, _ := Tail(m.path(ConsoleFile), 2000)
+			failure = provider.Classify(provider.Permanent, fmt.Errorf("the machine ended as it started: %s", strings.TrimSpace(said)))
+		}
+		return true
+	})
+	return errors.Join(err, failure)
+}
+
+func (m machine) startKeeper(driver string, exited chan<- struct{}) error {
+	if err := removeFile(m.path(string(wishStop))); err != nil {
+		return err
+	}
+	console, err := os.OpenFile(m.path(ConsoleFile), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	defer console.Close()
+	cmd, err := Self(keeperRole(driver), string(m))
+	if err != nil {
+		return err
+	}
+	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = filepath.Dir(string(m)), console, console, detached()
+	if err := cmd.Start(); err != nil {
+		return fmt.Errorf("starting this program again to keep the machine: %w", err)
+	}
+	go func() {
+		_ = cmd.Wait()
+		close(exited)
+	}()
+	return nil
+}
+
+// keeperPatience is how long a keeper gets to end its guest before both are killed.
+const keeperPatience = 5 * time.Second
+
+func (m machine) destroy(ctx context.Context) error {
+	wishErr := m.ask(wishDelete)
+	if errors.Is(wishErr, fs.ErrNotExist) {
+		return nil
+	}
+	lock := flock.New(m.path(lockFile))
+	defer lock.Close()
+	began := time.Now()
+	var lockErr error
+	err := until(ctx, func() bool {
+		status := m.status()
+		// A full disk can refuse the wish, and is just when deleting has to work.
+		if wishErr != nil || time.Since(began) > keeperPatience || !status.Keeper.alive() {
+			status.Guest.signal(os.Kill)
+			status.Keeper.signal(os.Kill)
+		}
+		if status.Keeper.alive() || status.Guest.alive() {
+			return false
+		}
+		var locked bool
+		locked, lockErr = lock.TryLock()
+		return locked || lockErr != nil
+	})
+	if err != nil {
+		return err
+	}
+	return m.remove(lock)
+}
+
+// remove deletes the record late, so that an interrupted deletion still says whose it was.
+func (m machine) remove(lock *flock.Flock) error {
+	entries, err := os.ReadDir(string(m))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	for _, entry := range entries {
+		if name := entry.Name(); name != recordFile && name != lockFile && name != string(wishDelete) {
+			if err := RemoveTree(m.path(name)); err != nil {
+				return err
+			}
+		}
+	}
+	if err := removeFile(m.path(recordFile)); err != nil {
+		return err
+	}
+	// Windows does not delete a file that is open.
+	_ = lock.Close()
+	return RemoveTree(string(m))
+}
+
+// until polls, quickly at first.
+func until(ctx context.Context, done func() bool) error {
+	for pause := time.Millisecond; !done(); pause = min(pause+pause/4, 50*time.Millisecond) {
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(pause):
+		}
+	}
+	return nil
+}
