@@ -1,0 +1,95 @@
+// Package sandbox makes throwaway Linux machines in namespaces on this computer.
+//
+// A sandbox is two processes, both the running program started again. The keeper stays outside,
+// holds the listening socket and boots the sandbox anew after a reboot. The other is process 1
+// inside: it builds the root file system, runs the user data and serves SSH. Importing this package
+// is all that a program has to do for that to work.
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/muster/muster/internal/config"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/provider"
+	"github.com/muster/muster/internal/provider/local"
+)
+
+const name = "sandbox"
+
+// spec is all that a sandbox knows of itself.
+type spec struct {
+	Hostname       string             `json:"hostname"`
+	HostKeys       []provider.HostKey `json:"host_keys"`
+	AuthorizedKeys []string           `json:"authorized_keys"`
+	// Ports are the ports of the login list, which all lead to the one SSH server.
+	Ports    []int  `json:"ports"`
+	UserData []byte `json:"user_data,omitempty"`
+	Image    string `json:"image,omitempty"`
+	// Private are folders of this computer that must not show.
+	Private []string `json:"private"`
+}
+
+// Provider is also a Switcher, a ConsoleReader, an Imager and an Adviser.
+type Provider struct{ *local.Registry }
+
+// Locate returns the one place where sandboxes run.
+func Locate(*config.Group) provider.Location { return provider.Location{Provider: name} }
+
+// Open works on every system, so that a search for what is left finds nothing instead of failing.
+func Open(_ context.Context, location provider.Location) (provider.Provider, error) {
+	registry, err := local.Open(local.Driver{Name: name, Suits: holdsOverlays, WriteImage: writeImage, IsImage: isImage}, location)
+	if err != nil {
+		return nil, err
+	}
+	return Provider{registry}, nil
+}
+
+// Prepare only checks the group: sandboxes share nothing.
+func (p Provider) Prepare(_ context.Context, request provider.Request) (provider.Launcher, error) {
+	group := request.Group
+	if err := errors.Join(checkSystem(), checkGroup(group)); err != nil {
+		return nil, provider.Classify(provider.Permanent, err)
+	}
+	describe := func(order provider.Order, machine provider.Machine) (spec, error) {
+		if len(order.HostKeys) == 0 {
+			return spec{}, errors.New("the order has no host key")
+		}
+		return spec{
+			Hostname: local.Hostname(machine.Name), HostKeys: order.HostKeys, AuthorizedKeys: request.PublicKeys,
+			Ports: append([]int{22}, request.Ports...), UserData: unixScript(group.UserData.Text),
+			Image: group.Sandbox.Image, Private: append(homes(), p.Root()),
+		}, nil
+	}
+	return &local.Launcher[spec]{Registry: p.Registry, Request: request, User: "root", Describe: describe}, nil
+}
+
+func checkGroup(group *config.Group) error {
+	userData, image := string(unixScript(group.UserData.Text)), group.Sandbox.Image
+	for _, start := range []string{"#cloud-", "#include", "## template:", "#part-handler", "Content-Type:", "MIME-Version:", "\x1f\x8b"} {
+		if strings.HasPrefix(strings.TrimSpace(userData), start) {
+			line, _, _ := strings.Cut(strings.TrimSpace(userData), "\n")
+			return fault.WithHint(fault.Usagef("group %s: user_data that starts with %.30q needs cloud-init, and a sandbox has none", group.Name, line),
+				"write it as a shell script, or use the qemu provider, which boots a real cloud image")
+		}
+	}
+	if user := group.SSH.User; user != "" && user != "root" && userData == "" && image == "" {
+		return fault.WithHint(fault.Usagef("group %s: a sandbox has no user %q", group.Name, user), "leave ssh.user out: the login is root")
+	}
+	if image != "" && !isImage(image) {
+		return fault.WithHint(fmt.Errorf("%s is not an image of a sandbox", image), "sandbox.image takes the file that `muster bake` made of a sandbox group")
+	}
+	return nil
+}
+
+// unixScript undoes what an editor on Windows adds. A script with binary data in it is left alone.
+func unixScript(text string) []byte {
+	text = strings.TrimPrefix(text, "\ufeff")
+	if first, _, _ := strings.Cut(text, "\n"); strings.HasSuffix(first, "\r") && !strings.Contains(text, "\x00") {
+		text = strings.ReplaceAll(text, "\r\n", "\n")
+	}
+	return []byte(text)
+}

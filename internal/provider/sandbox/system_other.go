@@ -1,0 +1,24 @@
+//go:build !linux
+
+package sandbox
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+
+	"github.com/muster/muster/internal/fault"
+)
+
+func checkSystem() error {
+	return fault.WithHint(fmt.Errorf("a sandbox is made of Linux namespaces, and this is %s", runtime.GOOS),
+		"use the qemu provider for a local virtual machine, or run muster inside a Linux one, such as WSL 2 or Lima")
+}
+
+func holdsOverlays(string) bool { return true }
+
+func homes() []string { return nil }
+
+func writeImage(context.Context, string, string) error { return checkSystem() }
+
+func isImage(string) bool { return true }
