@@ -39,6 +39,8 @@ type Options struct {
 	ShowOutput bool
 	// Raw writes steps' stdout as it is, without a prefix. It has no effect on a terminal.
 	Raw bool
+	// Replay heads each step's output with its name, as no event announces the step.
+	Replay bool
 	// PlanIsResult sends Plan events to stdout.
 	PlanIsResult bool
 	// Patience is how long output waits for a reader that takes nothing, before it is dropped. 0 is for ever.
@@ -135,6 +137,12 @@ func (c *Console) output(e event.Event) {
 				h.streams[index].prefix = c.theme.paint(dim, h.title()+mark)
 			}
 		}
+		if c.options.Replay && e.Step != h.step {
+			c.finishStreams(h)
+			if h.step = e.Step; !c.options.JSON && !c.options.Quiet {
+				c.say(h, "", "output of "+firstLine(e.Step))
+			}
+		}
 		h.logged = e.Time
 		switch {
 		case c.options.JSON:
@@ -143,7 +151,7 @@ func (c *Console) output(e event.Event) {
 			to.put(e.Data)
 		default:
 			if h.keepTail(e.Data); c.printsOutput() {
-				h.streams[index].write(e.Data, e.Time)
+				h.streams[index].write(e.Data, time.Now())
 			}
 		}
 	}
@@ -226,12 +234,18 @@ func (c *Console) Result(text string) {
 }
 
 // Document writes a file's content to stdout: as it is, unless stdout is a terminal.
-func (c *Console) Document(content []byte) {
-	if c.results.terminal != nil && !c.options.JSON {
+func (c *Console) Document(content []byte) error {
+	switch {
+	case c.options.JSON:
+		return Record(c, "document", struct {
+			Content string `json:"content"`
+		}{string(content)})
+	case c.results.terminal != nil:
 		c.Result(string(content))
-		return
+	default:
+		c.results.put(content)
 	}
-	c.results.put(content)
+	return nil
 }
 
 // Undeleted names what was launched, or was being deleted, and is not known to be gone.

@@ -53,7 +53,7 @@ func (c *Console) failures(err error) []*failure {
 		f.Hosts = append(f.Hosts, h.name)
 	}
 	slices.SortStableFunc(all, func(x, y *failure) int { return len(y.Hosts) - len(x.Hosts) })
-	for _, part := range parts(err) {
+	for _, part := range Parts(err) {
 		if text := part.Error(); !told[text] {
 			all, told[text] = append(all, &failure{Error: text, Hint: fault.Hint(part)}), true
 		}
@@ -61,8 +61,8 @@ func (c *Console) failures(err error) []*failure {
 	return all
 }
 
-// parts undoes errors.Join.
-func parts(err error) []error {
+// Parts undoes errors.Join.
+func Parts(err error) []error {
 	if err == nil {
 		return nil
 	}
@@ -73,7 +73,7 @@ func parts(err error) []error {
 	var all []error
 	var texts []string
 	for _, part := range joined.Unwrap() {
-		all, texts = append(all, parts(part)...), append(texts, part.Error())
+		all, texts = append(all, Parts(part)...), append(texts, part.Error())
 	}
 	// An error with several %w has words of its own, and stays whole.
 	if strings.Join(texts, "\n") != err.Error() {

@@ -73,23 +73,20 @@ func someOf(names []string, most int) string {
 	return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
 }
 
-// Table lays rows out in columns. Each cell is escaped.
+// Table lays rows out in columns, under the first row's headings. Cells are escaped, and empty columns left out.
 func Table(rows [][]string) string {
-	var widths []int
-	for _, row := range rows {
-		for i, cell := range row {
-			if i == len(widths) {
-				widths = append(widths, 0)
-			}
-			widths[i] = max(widths[i], ansi.StringWidth(Escape(cell)))
+	lines := make([]string, len(rows))
+	for column := range rows[0] {
+		width, used := 0, false
+		for i, row := range rows {
+			width, used = max(width, ansi.StringWidth(Escape(row[column]))), used || (i > 0 && row[column] != "")
+		}
+		for i := 0; used && i < len(rows); i++ {
+			lines[i] += pad(Escape(rows[i][column]), width+2)
 		}
 	}
 	var table strings.Builder
-	for _, row := range rows {
-		line := ""
-		for i, cell := range row {
-			line += pad(Escape(cell), widths[i]+2)
-		}
+	for _, line := range lines {
 		table.WriteString(strings.TrimRight(line, " ") + "\n")
 	}
 	return table.String()

@@ -60,7 +60,7 @@ func (c *Console) ask(ctx context.Context, question string, secret bool) (string
 	defer func() { _ = term.Restore(fd, state) }()
 
 	c.mu.Lock()
-	text := strings.Join(escapeLines(strings.TrimSpace(question)), "\n  ")
+	text := strings.Join(escapeLines(strings.TrimRight(question, " \r\n")), "\n")
 	c.progress.end(append(c.progress.begin(nil), text+" "...))
 	c.progress.hold()
 	c.mu.Unlock()
