@@ -1,0 +1,79 @@
+package job
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/muster/muster/internal/shell"
+)
+
+// ErrDenied means that some of the job's processes belong to another user, as after sudo.
+var ErrDenied = errors.New("some of its processes belong to another user")
+
+const (
+	// termGrace is the time between TERM and KILL.
+	termGrace = 3 * time.Second
+	killGrace = 3 * time.Second
+)
+
+// End ends the job's whole session with all its descendants, and returns once they are gone. Unless
+// forced, it gives ErrDenied and ends none if it may not end all.
+func (j *Job) End(ctx context.Context, sh *shell.Shell, force bool) error {
+	if j.state.bootID != sh.BootID || j.state.pid == "-" {
+		return nil
+	}
+	signal, mode, found := "TERM", "all", ""
+	if force {
+		mode = "any"
+	}
+	for began, pause := time.Now(), 10*time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
+		reply, err := sh.Call(ctx, shell.Request{
+			Libraries: []*shell.Library{processesLibrary},
+			Command:   shell.Join(append([]string{"m_signal", signal, mode, j.state.pid}, strings.Fields(found)...)...),
+		})
+		if err != nil {
+			return err
+		}
+		if reply == "denied" {
+			return ErrDenied
+		}
+		if found = strings.TrimSpace(strings.TrimPrefix(reply, "found")); found == "" {
+			return nil
+		}
+		switch elapsed := time.Since(began); {
+		case elapsed > termGrace+killGrace && signal == "KILL":
+			return fmt.Errorf("these processes would not end: %s", found)
+		case elapsed > termGrace:
+			signal = "KILL"
+		default:
+			signal = "0"
+		}
+		mode = "any"
+		time.Sleep(pause)
+	}
+}
+
+// Attach learns the job's state and takes the output that is there, without starting it or waiting
+// for it. It gives ErrNoFolder for a job that was never started.
+func (j *Job) Attach(ctx context.Context, sh *shell.Shell) error {
+	j.claimed = true
+	return j.round(ctx, sh, 0)
+}
+
+// Exited reports whether the command is known to have ended.
+func (j *Job) Exited() bool { return j.state.over || j.state.exit >= 0 }
+
+// Processes lists what the job is running, a process a line.
+func (j *Job) Processes(ctx context.Context, sh *shell.Shell) (string, error) {
+	list := shell.NewTail(4096)
+	_, err := sh.Call(ctx, shell.Request{
+		Libraries: []*shell.Library{library, processesLibrary},
+		Command:   shell.Join("m_show", j.state.pid),
+		Parts:     []io.Writer{list},
+	})
+	return strings.TrimSpace(strings.ReplaceAll(list.String(), j.Ticket.path()+".sh", "(the script)")), err
+}

@@ -1,0 +1,85 @@
+package job
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	_ "embed"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/shell"
+)
+
+var (
+	//go:embed job.sh
+	jobScript string
+	//go:embed processes.sh
+	processesScript string
+	//go:embed wrapper.sh
+	wrapperScript string
+	//go:embed deliver.sh
+	deliverScript string
+
+	library = shell.NewLibrary(func() string {
+		return jobScript + "m_wrapper=" + shell.Quote(shell.Compact(wrapperScript)) + "\n"
+	})
+	processesLibrary = shell.NewLibrary(func() string { return processesScript })
+)
+
+// FolderPrefix starts the name of every job folder. The dot hides it from a step's rm -rf /tmp/*.
+const FolderPrefix = ".muster-"
+
+func prefix(owner string) string {
+	sum := sha256.Sum256([]byte(owner))
+	return fmt.Sprintf("%s%x-", FolderPrefix, sum[:6])
+}
+
+// MakeFolder makes a private folder in the first place that the shell's user can write to,
+// preferring one that survives a reboot. Nothing in it is ever executed.
+func MakeFolder(ctx context.Context, sh *shell.Shell, owner string) (string, error) {
+	var path strings.Builder
+	_, err := sh.Call(ctx, shell.Request{
+		Libraries: []*shell.Library{library},
+		Command:   "m_each_place m_try_folder " + prefix(owner) + rand.Text()[:12] + "; m_reply",
+		Parts:     []io.Writer{&path},
+	})
+	if err == nil && path.Len() == 0 {
+		err = fault.WithHint(errors.New("the host has no room for muster's files: /var/tmp, the home folder, /tmp and /dev/shm are all full or read-only"),
+			"free some space on the host")
+	}
+	return path.String(), err
+}
+
+// RestoreFolder makes sure of a folder that a step or a reboot may have removed.
+func RestoreFolder(ctx context.Context, sh *shell.Shell, path string) error {
+	status, err := sh.Call(ctx, shell.Request{
+		Libraries: []*shell.Library{library},
+		Command:   shell.Join("m_make_folder", path) + "; m_reply $?",
+	})
+	if err == nil && status != "0" {
+		err = unwritable(path)
+	}
+	return err
+}
+
+// RemoveFolder removes a folder, and with it those that earlier runs made for the same owner.
+func RemoveFolder(ctx context.Context, sh *shell.Shell, path, owner string) error {
+	_, err := sh.Call(ctx, shell.Request{
+		Libraries: []*shell.Library{library},
+		Command:   "m_each_place m_remove_folders " + prefix(owner) + "; " + shell.Join("m_remove_folders", path) + "; m_reply",
+	})
+	return err
+}
+
+// Release wipes a job's output.
+func Release(sh *shell.Shell, ticket Ticket) error {
+	return sh.Post(library, shell.Join("m_release", ticket.path()))
+}
+
+func unwritable(folder string) error {
+	return fault.WithHint(fmt.Errorf("cannot write to %s on the host: its disk is full or read-only", folder), "free some space on the host")
+}

@@ -1,0 +1,71 @@
+# shellcheck shell=sh disable=SC2154
+# Finds, shows and ends a job's processes.
+
+# m_members LEADER [PID...] sets m_found to the living processes in the leader's session, those
+# that are named, and all their descendants. It sets m_copying if a cat among them is at work.
+m_members() {
+  m_leader=$1
+  shift
+  m_known=" $* " m_found='' m_copying=''
+  if [ ! -r /proc/self/stat ]; then
+    m_found=$(ps -A -o pid= -o pgid= | while read -r m_key m_value; do
+      [ "$m_value" != "$m_leader" ] || printf ' %s' "$m_key"
+    done)
+    return
+  fi
+  # The second pass finds children whose pids are listed before their parents'.
+  for _ in 1 2; do
+    for m_path in /proc/[0-9]*/stat; do
+      read -r m_line <"$m_path" || continue
+      m_key=${m_line%% *}
+      case "$m_found " in *" $m_key "*) continue ;; esac
+      # shellcheck disable=SC2086
+      set -- ${m_line##*) }
+      [ "$1" != Z ] || continue
+      case "$m_known$m_found " in
+        *" $m_key "* | *" $2 "*) ;;
+        *) [ "$4" = "$m_leader" ] || continue ;;
+      esac
+      m_found="$m_found $m_key"
+      case $m_line in *' (cat) '[RD]*) m_copying=yes ;; esac
+    done
+  done
+} 2>/dev/null
+
+# m_signal SIGNAL MODE LEADER [PID...] replies with the processes that it found. In the mode "all"
+# it signals none of them unless it may signal all.
+m_signal() {
+  m_signal=$1 m_mode=$2
+  shift 2
+  m_members "$@"
+  if [ "$m_mode" = all ]; then
+    for m_key in $m_found; do
+      if ! kill -0 "$m_key" && [ -d "/proc/$m_key" ]; then
+        m_reply denied
+        return
+      fi
+    done
+  fi
+  kill -s "$m_signal" -- "-$m_leader"
+  # shellcheck disable=SC2086
+  [ ! "$m_found" ] || kill -s "$m_signal" $m_found
+  m_reply found "$m_found"
+} 2>/dev/null
+
+# m_show LEADER prints the command lines of the job's own processes.
+m_show() {
+  m_members "$1"
+  for m_key in $m_found; do
+    m_line=$(tr '\0\n' '  ' <"/proc/$m_key/cmdline" || ps -o args= -p "$m_key")
+    case $m_line in '' | "$m_cat " | *m_copier*) ;; *) printf '%s %.200s\n' "$m_key" "$m_line" ;; esac
+  done
+  m_reply
+} 2>/dev/null
+
+# m_sizes replies with the sizes of the outputs, or with "busy" while the wrapper's two cats may
+# still hold some, unless $1 is "now".
+m_sizes() {
+  m_members "$m_pid"
+  [ "$1" != now ] && [ "$m_copying" ] && { m_reply busy; return; }
+  m_reply sizes "$(wc -c <"$m_job.out")" "$(wc -c <"$m_job.err")"
+} 2>/dev/null

@@ -1,0 +1,212 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/muster/muster/internal/event"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/job"
+	"github.com/muster/muster/internal/ready"
+	"github.com/muster/muster/internal/shell"
+)
+
+// RunJob starts the job unless it was started, passes on its output from the first byte, and
+// returns its exit status. It reattaches after a lost connection.
+//
+// If ctx is cancelled or passes its deadline, the job is ended first. A *fault.ProviderError as its
+// cause means that the machine is gone.
+func (h *Host) RunJob(ctx context.Context, ticket job.Ticket, spec job.Spec) (int, error) {
+	j, err := job.New(ticket, spec)
+	if err != nil {
+		return -1, err
+	}
+	remember(&h.jobs.uncollected, ticket.ID, true)
+	if h.jobs.folders[ticket.User] == "" {
+		remember(&h.jobs.folders, ticket.User, ticket.Folder)
+	}
+	h.pool.looking.Add(1)
+	defer h.pool.looking.Add(-1)
+
+	asking, cancel := linger(ctx, isInterrupt)
+	defer cancel()
+
+	unsent := h.jobs.unsent[ticket.ID]
+	delete(h.jobs.unsent, ticket.ID)
+	run := &jobRun{Host: h, job: j, unsent: unsent, gated: true}
+	status, err := run.follow(ctx, asking)
+	switch {
+	case err != nil && ctx.Err() != nil && !j.Exited():
+		if err = context.Cause(ctx); isInterrupt(err) && !run.unsent {
+			err = run.end(ctx, err)
+		}
+	case errors.Is(err, job.ErrTimeout) || errors.Is(err, job.ErrIdle):
+		err = run.end(ctx, err)
+	}
+	return status, err
+}
+
+func isInterrupt(cause error) bool {
+	_, machineGone := errors.AsType[*fault.ProviderError](cause)
+	return !machineGone
+}
+
+// jobRun is one call of RunJob.
+type jobRun struct {
+	*Host
+	job *job.Job
+	// unsent means that the job has provably not started.
+	unsent bool
+	// gated means that the host has not just been found ready.
+	gated bool
+}
+
+func (r *jobRun) follow(ctx, asking context.Context) (int, error) {
+	for losses := 0; ctx.Err() == nil; {
+		status, err := r.followOnce(ctx, asking)
+		switch {
+		case errors.Is(err, shell.ErrLost):
+			r.Disconnect()
+			r.emit(event.Event{Kind: event.Notice, Message: err.Error() + "; reattaching"})
+			if r.job.Started() {
+				losses = 0
+			}
+			if losses++; losses == maxLosses {
+				return -1, fmt.Errorf("%w %d times as the command started, so %w", err, losses, fault.ErrOutcomeUnknown)
+			}
+			_ = sleep(ctx, time.Duration(losses)*20*time.Millisecond)
+		case errors.Is(err, job.ErrHeld):
+			r.unsent, r.gated = true, false
+			if err := r.waiting(ctx, func(ctx context.Context, p *progress) error { return r.wait(ctx, p, "") }); err != nil {
+				return -1, err
+			}
+		case errors.Is(err, errRestored):
+		default:
+			return status, err
+		}
+	}
+	return -1, context.Cause(ctx)
+}
+
+var errRestored = errors.New("the job's folder was made again")
+
+func (r *jobRun) followOnce(ctx, asking context.Context) (int, error) {
+	sh, err := r.shell(ctx)
+	if err != nil {
+		if !r.unsent && !errors.Is(err, shell.ErrLost) && ctx.Err() == nil {
+			err = fmt.Errorf("the command cannot be reached, so %w: %w", fault.ErrOutcomeUnknown, err)
+		}
+		return -1, err
+	}
+	j := r.job
+	j.AgentSocket, j.MinLook, j.Gate = "", r.pool.lookPause(), job.Gate{}
+	if r.link.entrance.route.ForwardAgent {
+		j.AgentSocket = r.link.agentSocket
+	}
+	if r.gated {
+		j.Gate = job.Gate{Library: ready.GateLibrary, Command: r.prober.Gate()}
+	}
+	unsent := r.unsent
+	if r.unsent = false; unsent {
+		j.Ticket.BootID = sh.BootID
+	}
+	status, err := j.Follow(asking, ctx.Done(), sh)
+	switch {
+	case errors.Is(err, job.ErrNoFolder) && unsent && !j.Started():
+		r.unsent = true
+		if err := job.RestoreFolder(asking, sh, j.Ticket.Folder); err != nil {
+			return -1, err
+		}
+		return -1, errRestored
+	case errors.Is(err, job.ErrOtherBoot), errors.Is(err, job.ErrNoFolder) && sh.BootID != j.Ticket.BootID:
+		return -1, job.ErrRebooted
+	case errors.Is(err, job.ErrNoFolder):
+		return -1, job.ErrVanished
+	case errors.Is(err, job.ErrVanished), err == nil && isSignalled(status):
+		return r.blameShutdown(asking, status, err)
+	}
+	return status, err
+}
+
+// shell returns the job's shell. A job that may be running is only logged in to: it may itself
+// hold what the checks would wait for.
+func (r *jobRun) shell(ctx context.Context) (*shell.Shell, error) {
+	connect := r.Connect
+	if r.unsent && (r.checked != r.link || !r.link.alive()) {
+		connect = r.Wait
+	}
+	if err := connect(ctx); err != nil {
+		return nil, err
+	}
+	return r.shellOf(ctx, r.job.Ticket.User)
+}
+
+// isSignalled reports whether the status is that of a command ended by HUP, KILL or TERM.
+func isSignalled(status int) bool { return status == 128+1 || status == 128+9 || status == 128+15 }
+
+// blameShutdown tells a job that was killed from one that went down with its host.
+func (r *jobRun) blameShutdown(ctx context.Context, status int, outcome error) (int, error) {
+	// init signals all processes at nearly the same time, muster's shell among them.
+	if err := sleep(ctx, 100*time.Millisecond); err != nil {
+		return status, outcome
+	}
+	goingDown, err := r.prober.GoingDown(ctx, r.link)
+	switch {
+	case errors.Is(err, shell.ErrLost):
+		return -1, err
+	case goingDown:
+		return -1, job.ErrRebooted
+	}
+	return status, outcome
+}
+
+// endPatience bounds the ending of a job, with a new login if need be.
+const endPatience = 15 * time.Second
+
+// end ends the job, and returns why, with a warning if it may still be running.
+func (r *jobRun) end(ctx context.Context, why error) error {
+	ctx, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), endPatience, errors.New("the host does not answer"))
+	defer cancel()
+	err := r.endOnce(ctx)
+	for errors.Is(err, shell.ErrLost) && ctx.Err() == nil {
+		r.Disconnect()
+		err = r.endOnce(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("%w, and the command could not be ended (%v), so %w", why, err, fault.ErrOutcomeUnknown) //nolint:errorlint // Only why and the unknown outcome are for callers to test.
+	}
+	return why
+}
+
+func (r *jobRun) endOnce(ctx context.Context) error {
+	// Somebody who pressed Ctrl-C does not want to wait for a host that is down.
+	if err := r.connectBriefly(ctx); err != nil {
+		return err
+	}
+	sh, err := r.shell(ctx)
+	if err != nil {
+		return err
+	}
+	if err := r.job.Attach(ctx, sh); errors.Is(err, job.ErrNoFolder) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if err = r.job.End(ctx, sh, sh.Root); errors.Is(err, job.ErrDenied) {
+		if sh, err = r.link.As(ctx, true); err != nil {
+			sh, err = r.link.Any(ctx)
+		}
+		if err == nil {
+			err = r.job.End(ctx, sh, true)
+		}
+	}
+	if err == nil {
+		// Its last words.
+		if sh, err := r.shell(ctx); err == nil {
+			_ = r.job.Attach(ctx, sh)
+		}
+	}
+	return err
+}

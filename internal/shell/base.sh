@@ -1,0 +1,58 @@
+# shellcheck shell=sh disable=SC2154
+# The base of the long-lived shell. muster has set m_mark, a random word that frames the output.
+# Every name starts with m_, and nothing is exported.
+
+# m_part ends one part of the output, and m_reply the whole answer.
+m_part() { printf '\036%s+\n' "$m_mark"; }
+m_reply() { printf '\036%s=%s\n' "$m_mark" "$*"; }
+
+m_has() { command -v "$1" >/dev/null 2>&1; }
+
+# m_hello prints the user's id, the boot's id and the agent's socket, a line each.
+m_hello() {
+  m_part
+  m_uid='' m_boot=''
+  if [ -r /proc/self/status ]; then
+    while read -r m_key _ m_uid _ && [ "$m_key" != Uid: ]; do :; done </proc/self/status
+  fi
+  [ -r /proc/sys/kernel/random/boot_id ] && read -r m_boot </proc/sys/kernel/random/boot_id
+  [ "$m_uid" ] || m_uid=$(id -u)
+  [ "$m_boot" ] || m_boot=$(sysctl -n kern.boottime 2>/dev/null | tr -cd 0-9)
+  printf '%s\n' "$m_uid" "$m_boot" "${SSH_AUTH_SOCK-}"
+  m_reply
+}
+
+# m_run FEEDER INPUT SCRIPT runs SCRIPT in a subshell, with the stdin that FEEDER makes of INPUT.
+m_run() {
+  { m_error=$("$@" 2>&1 >&3 3>&- 5<&- 6<&- 7<&-); } 3>&1
+  m_status=$?
+  m_part
+  printf '%s' "$m_error"
+  m_reply "$m_status"
+}
+
+m_feed_nothing() { eval "set --; $2" </dev/null; }
+
+# shellcheck disable=SC2059
+m_feed_format() { printf "$1" | eval "set --; $2"; }
+
+# The bytes follow on this shell's own stdin, but only once asked for, since a shell may read
+# ahead. What the script leaves unread must not be taken for commands.
+m_feed_stream() {
+  printf '\036%s?\n' "$m_mark"
+  m_take "$1" | {
+    (eval "set --; $2")
+    m_status=$?
+    cat >/dev/null
+    exit "$m_status"
+  }
+}
+
+# m_take COUNT copies exactly COUNT bytes. If it cannot, the shell must not read on.
+m_take() {
+  if dd iflag=count_bytes,fullblock count=0 </dev/null >/dev/null 2>&1; then
+    dd iflag=count_bytes,fullblock bs=65536 count="$1" 2>/dev/null
+  else
+    head -c "$1"
+  fi || kill -s KILL $$
+}
