@@ -22,6 +22,8 @@ var errTooLarge = errors.New("it is larger than 1 MiB")
 
 func read(ctx context.Context, name string, source config.Secret, dir string) (string, error) {
 	switch {
+	case source.Value != nil:
+		return *source.Value, nil
 	case source.File != "":
 		return readFile(source.File)
 	case source.Command != "":
