@@ -69,7 +69,7 @@ func (r *jobRun) follow(ctx, asking context.Context) (int, error) {
 		switch {
 		case errors.Is(err, shell.ErrLost):
 			r.Disconnect()
-			r.emit(event.Event{Kind: event.Notice, Message: err.Error() + "; reattaching"})
+			r.Emit(event.Event{Kind: event.Notice, Message: err.Error() + "; reattaching"})
 			if r.job.Started() {
 				losses = 0
 			}

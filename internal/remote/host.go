@@ -92,7 +92,7 @@ func (h *Host) pinsFor(e *entrance) []ssh.PublicKey {
 func (h *Host) noteHostKey(e *entrance, key ssh.PublicKey) {
 	if before := e.seenKey; before != nil && key != nil && before.Type() == key.Type() && len(h.pinsFor(e)) == 0 {
 		if from, to := ssh.FingerprintSHA256(before), ssh.FingerprintSHA256(key); from != to {
-			h.emit(event.Event{Kind: event.Warning, Message: fmt.Sprintf(
+			h.Emit(event.Event{Kind: event.Warning, Message: fmt.Sprintf(
 				"the host key changed from %s to %s before the host was ready, as it does when cloud-init makes new keys", from, to)})
 		}
 	}
@@ -128,7 +128,8 @@ func (h *Host) adopt(l *link) {
 	h.winner, h.bootID, h.hostKey = l.entrance, l.bootID, l.conn.HostKey()
 }
 
-func (h *Host) emit(e event.Event) { h.spec.Events.Emit(e) }
+// Emit reports an event of this host.
+func (h *Host) Emit(e event.Event) { h.spec.Events.Emit(e) }
 
 // Disconnect drops the connection. Whatever needs one later logs in again.
 func (h *Host) Disconnect() {
@@ -156,7 +157,7 @@ func (h *Host) Do(ctx context.Context, root bool, work func(*shell.Shell) error)
 		if losses == maxLosses {
 			return fmt.Errorf("gave up after %d tries: %w", losses, err)
 		}
-		h.emit(event.Event{Kind: event.Notice, Message: err.Error() + "; trying again"})
+		h.Emit(event.Event{Kind: event.Notice, Message: err.Error() + "; trying again"})
 	}
 }
 
@@ -169,7 +170,7 @@ func (h *Host) Close() error {
 	defer h.Disconnect()
 	ctx, cancel := context.WithTimeout(context.Background(), 15*time.Second)
 	defer cancel()
-	if err := h.removeFolders(ctx); err != nil {
+	if err := h.RemoveFolders(ctx); err != nil {
 		return fmt.Errorf("muster's folder may be left on the host: %w", err)
 	}
 	return nil

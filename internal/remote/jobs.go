@@ -104,7 +104,8 @@ func (h *Host) shellOf(ctx context.Context, account string) (*shell.Shell, error
 	return h.link.As(ctx, account != h.link.entrance.route.User)
 }
 
-func (h *Host) removeFolders(ctx context.Context) error {
+// RemoveFolders removes muster's files from the host, unless a job's outcome is still to be collected.
+func (h *Host) RemoveFolders(ctx context.Context) error {
 	if len(h.jobs.folders) == 0 || len(h.jobs.uncollected) > 0 || h.link == nil {
 		return nil
 	}

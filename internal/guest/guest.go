@@ -1,0 +1,89 @@
+// Package guest is muster's own work on a machine that it launched. It is never done to a host of the user's.
+package guest
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/muster/muster/internal/cloudinit"
+	"github.com/muster/muster/internal/event"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/job"
+	"github.com/muster/muster/internal/remote"
+	"github.com/muster/muster/internal/shell"
+)
+
+//go:embed seal.sh
+var sealScript string
+
+// asRoot runs a script that is safe to repeat, and returns what it printed.
+func asRoot(ctx context.Context, host *remote.Host, doing, script string) (string, error) {
+	var result shell.Result
+	err := host.Do(ctx, true, func(sh *shell.Shell) (err error) {
+		if result, err = sh.Run(ctx, shell.Command{Script: script}); err != nil {
+			return err
+		}
+		return result.Failure()
+	})
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", doing, err)
+	}
+	return strings.TrimSpace(string(result.Stdout)), nil
+}
+
+// SetTimer makes the machine power itself off at that time.
+func SetTimer(ctx context.Context, host *remote.Host, expires time.Time) error {
+	_, err := asRoot(ctx, host, "setting the ttl timer", cloudinit.TimerScript(expires))
+	return err
+}
+
+// Sync readies a machine that is not sealed for imaging: muster's folders and timer go, since an
+// image that kept the timer would power off at once, and the disk is written out.
+func Sync(ctx context.Context, host *remote.Host) error {
+	if err := tidy(ctx, host); err != nil {
+		return err
+	}
+	_, err := asRoot(ctx, host, "syncing the disk", "sync")
+	return err
+}
+
+func tidy(ctx context.Context, host *remote.Host) error {
+	if _, err := asRoot(ctx, host, "removing the ttl timer", cloudinit.TimerRemovalScript()); err != nil {
+		return err
+	}
+	return host.RemoveFolders(ctx)
+}
+
+// SealOptions say what to take out of a machine.
+type SealOptions struct {
+	// PublicKeys are the authorized_keys lines that muster logged in with.
+	PublicKeys []string
+	Provider   string
+}
+
+// Seal removes muster's traces and the machine's identity, checks that they are gone, and syncs
+// the disk. Nobody can log in with muster's keys afterwards.
+func Seal(ctx context.Context, host *remote.Host, options SealOptions) error {
+	if err := tidy(ctx, host); err != nil {
+		return err
+	}
+	var keys []string
+	for _, line := range options.PublicKeys {
+		if fields := strings.Fields(line); len(fields) >= 2 {
+			keys = append(keys, fields[1])
+		}
+	}
+	variables := fmt.Sprintf("keys=%s provider=%s login=%s folders=%s\n", shell.Quote(strings.Join(keys, "\n")),
+		shell.Quote(options.Provider), shell.Quote(host.Route().User), job.FolderPrefix)
+	said, err := asRoot(ctx, host, "sealing", variables+shell.Compact(sealScript))
+	if err != nil {
+		return fault.WithHint(err, "make those files writable before the last step ends, or set image.seal to false")
+	}
+	if said != "" {
+		host.Emit(event.Event{Kind: event.Warning, Message: said, Hint: "install cloud-init in the image, or a unit that runs ssh-keygen -A at boot"})
+	}
+	return nil
+}

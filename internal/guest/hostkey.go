@@ -1,0 +1,63 @@
+package guest
+
+import (
+	"bytes"
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/provider"
+	"github.com/muster/muster/internal/remote"
+	"github.com/muster/muster/internal/shell"
+)
+
+//go:embed hostkey.sh
+var hostKeyScript string
+
+// reloadPatience is how long sshd may go on showing an old key.
+const reloadPatience = time.Minute
+
+// ReplaceHostKey gives the machine these host keys, and returns once a fresh login has seen one of
+// them. The caller has pinned both them and the old ones. It is safe to repeat.
+func ReplaceHostKey(ctx context.Context, host *remote.Host, keys ...provider.HostKey) error {
+	words := []string{"set", "--"}
+	var wanted [][]byte
+	for _, key := range keys {
+		public, _, _, _, err := ssh.ParseAuthorizedKey([]byte(key.Public))
+		if err != nil {
+			return fmt.Errorf("the new host key: %w", err)
+		}
+		kind, _, _ := strings.Cut(strings.TrimPrefix(public.Type(), "ssh-"), "-")
+		words = append(words, kind, strings.TrimSpace(key.Private), strings.TrimSpace(key.Public))
+		wanted = append(wanted, public.Marshal())
+	}
+	if _, err := asRoot(ctx, host, "replacing the host key", shell.Join(words...)+"\n"+shell.Compact(hostKeyScript)); err != nil {
+		return err
+	}
+	began := time.Now()
+	for pause := 50 * time.Millisecond; ; pause *= 2 {
+		host.Disconnect()
+		if err := host.Connect(ctx); err != nil {
+			return err
+		}
+		if shown := host.HostKey().Marshal(); slices.ContainsFunc(wanted, func(key []byte) bool { return bytes.Equal(key, shown) }) {
+			return nil
+		}
+		if time.Since(began) > reloadPatience {
+			return fault.WithHint(errors.New("sshd goes on using the host key from the user data"),
+				"the image keeps its host keys elsewhere than /etc/ssh; use host_key: console")
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
