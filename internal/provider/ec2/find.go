@@ -32,6 +32,9 @@ func (p *Provider) Find(ctx context.Context, query provider.Query) ([]provider.R
 	finders := []func(context.Context, ...types.Filter) ([]provider.Resource, error){
 		p.findMachines, p.findSecurityGroups, p.findKeyPairs, p.findAddresses, p.findImages, p.findSnapshots,
 	}
+	if query.MachinesOnly {
+		finders = finders[:1]
+	}
 	found := make([][]provider.Resource, len(finders))
 	errs := make([]error, len(finders))
 	var running sync.WaitGroup

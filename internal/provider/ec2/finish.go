@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -86,7 +87,7 @@ func (l *launcher) attachAddress(ctx context.Context, machine provider.Resource,
 
 func (l *launcher) elasticIP(ctx context.Context, machine provider.Resource, as provider.Machine) (types.Address, error) {
 	if l.spec.ElasticIP[0] == "new" {
-		return l.ownAddress(ctx, machine, as)
+		return l.ownAddress(ctx, machine)
 	}
 	if as.Index < 1 || as.Index > len(l.spec.ElasticIP) {
 		return types.Address{}, refusal("", "ec2.elastic_ip has no address for %s", as.Name)
@@ -105,21 +106,20 @@ func (l *launcher) elasticIP(ctx context.Context, machine provider.Resource, as 
 	return found[0], nil
 }
 
-// ownAddress belongs to the host's name, so a machine's replacement has the same address.
-func (l *launcher) ownAddress(ctx context.Context, machine provider.Resource, as provider.Machine) (types.Address, error) {
-	p := l.provider
-	found, err := p.addresses(ctx, exactly("tag:"+tagStackID, l.request.Stack.ID), exactly("tag:"+tagHost, as.Name))
+// ownAddress returns the address that is made for the machine, and goes with it.
+func (l *launcher) ownAddress(ctx context.Context, machine provider.Resource) (types.Address, error) {
+	p, slot := l.provider, strconv.Itoa(machine.Slot)
+	found, err := p.addresses(ctx, exactly("tag:"+tagStackID, l.request.Stack.ID), exactly("tag:"+tagToken, machine.Token), exactly("tag:"+tagSlot, slot))
 	if err != nil {
 		return types.Address{}, err
 	}
 	if len(found) > 0 {
-		address := found[max(0, slices.IndexFunc(found, func(a types.Address) bool { return aws.ToString(a.InstanceId) == machine.ID }))]
-		return address, p.renew(ctx, address.AllocationId, tagsOf(address.Tags), machine.Expires)
+		return found[max(0, slices.IndexFunc(found, func(a types.Address) bool { return aws.ToString(a.InstanceId) == machine.ID }))], nil
 	}
 	// This call takes no token. If its reply is lost, the tags still lead the teardown to the address.
 	reply, err := p.api.AllocateAddress(ctx, &ec2.AllocateAddressInput{
 		Domain:            types.DomainTypeVpc,
-		TagSpecifications: stackTags(l.request.Stack, l.request.Group.Name, time.Now(), machine.Expires).with(tags{tagHost: as.Name}).on(types.ResourceTypeElasticIp),
+		TagSpecifications: stackTags(l.request.Stack, l.request.Group.Name, time.Now(), machine.Expires).with(tags{tagToken: machine.Token, tagSlot: slot}).on(types.ResourceTypeElasticIp),
 	}, once)
 	if err != nil {
 		return types.Address{}, plain(err)

@@ -3,6 +3,7 @@ package ec2
 import (
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -25,8 +26,8 @@ const (
 	tagAddress = "muster:address"
 	// tagUser is the login user. It passes from an instance to its image.
 	tagUser = "muster:user"
-	// tagHost is the machine that an Elastic IP is for.
-	tagHost = "muster:host"
+	// tagSlot and tagToken name the machine that an Elastic IP goes with.
+	tagSlot = "muster:slot"
 	// tagBakedBy is the id of the stack that made an image. It stays when the image is kept.
 	tagBakedBy = "muster:baked-by"
 )
@@ -78,10 +79,11 @@ func (t tags) resource(kind provider.Kind, id *string) provider.Resource {
 	// A time that is missing or unreadable is zero, and what has no expiry is never swept unasked.
 	created, _ := time.Parse(time.RFC3339, t[tagCreated])
 	expires, _ := time.Parse(time.RFC3339, t[tagExpires])
+	slot, _ := strconv.Atoi(t[tagSlot])
 	return provider.Resource{
 		Kind: kind, ID: aws.ToString(id), State: provider.Running,
 		Stack: provider.Stack{ID: t[tagStackID], Name: t[tagStack], Owner: t[tagOwner]},
-		Group: t[tagGroup], Token: t[tagToken], Created: created, Expires: expires,
+		Group: t[tagGroup], Token: t[tagToken], Slot: slot, Created: created, Expires: expires,
 	}
 }
 
