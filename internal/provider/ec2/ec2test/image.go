@@ -1,0 +1,216 @@
+package ec2test
+
+import (
+	"slices"
+	"time"
+
+	"github.com/muster/muster/internal/testhost"
+)
+
+// system is what an image boots, which passes to the images made from it.
+type system struct {
+	user      string
+	cloudInit bool
+	// keepsRoot means that the root volume outlives its instance unless the launch says otherwise.
+	keepsRoot bool
+	disk      *testhost.Snapshot
+}
+
+type image struct {
+	object
+	system
+	name, description, owner string
+	state, reason            string
+	snapshots                []*snapshot
+}
+
+type snapshot struct {
+	object
+	device, progress string
+}
+
+func publicImages() []*image {
+	public := func(id, name string, year int, sys system) *image {
+		return &image{
+			object: object{id: id, created: time.Date(year, 1, 1, 0, 0, 0, 0, time.UTC)},
+			system: sys, name: name, owner: ImageOwner, state: "available",
+			snapshots: []*snapshot{{object: object{id: "snap-" + id[4:]}, device: rootDevice}},
+		}
+	}
+	ubuntu := system{user: User, cloudInit: true, keepsRoot: true}
+	return []*image{
+		public(Image, "ubuntu/images/hvm-ssd-gp3/ubuntu-noble-24.04-amd64-server-20260101", 2026, ubuntu),
+		public(OlderImage, "ubuntu/images/hvm-ssd-gp3/ubuntu-noble-24.04-amd64-server-20250101", 2025, ubuntu),
+		public(BareImage, "appliance-1.0", 2025, system{user: BareUser}),
+	}
+}
+
+func (m *image) fields() map[string]string {
+	return map[string]string{"image-id": m.id, "name": m.name, "state": m.state, "architecture": "x86_64", "root-device-type": "ebs", "virtualization-type": "hvm"}
+}
+
+func (m *image) render() string {
+	rendered := text("imageId", m.id) + text("name", m.name) + text("description", m.description) + text("imageOwnerId", m.owner) +
+		text("imageState", m.state) + text("creationDate", timestamp(m.created)) + text("rootDeviceName", rootDevice) + m.tagSet() +
+		set("blockDeviceMapping", m.snapshots, func(n *snapshot) string {
+			goes := map[bool]string{true: "false", false: "true"}[m.keepsRoot]
+			return text("deviceName", n.device) + element("ebs", text("snapshotId", n.id), text("deleteOnTermination", goes))
+		})
+	if m.reason != "" {
+		rendered += element("stateReason", text("message", m.reason))
+	}
+	return rendered
+}
+
+func (n *snapshot) fields() map[string]string { return map[string]string{"snapshot-id": n.id} }
+
+func (n *snapshot) render() string {
+	return text("snapshotId", n.id) + text("progress", n.progress) + n.tagSet()
+}
+
+func (s *Server) describeImages(p params) (string, *apiError) {
+	owners := p.list("Owner")
+	images := slices.DeleteFunc(slices.Clone(s.images), func(m *image) bool {
+		return len(owners) > 0 && !slices.Contains(owners, m.owner) && (m.owner != Account || !slices.Contains(owners, "self"))
+	})
+	filters := []string{"image-id", "name", "state", "architecture", "root-device-type", "virtualization-type"}
+	return describe(s, p, listing{"imagesSet", "ImageId", "InvalidAMIID.NotFound", filters}, images)
+}
+
+func (s *Server) describeSnapshots(p params) (string, *apiError) {
+	return describe(s, p, listing{"snapshotSet", "SnapshotId", "InvalidSnapshot.NotFound", []string{"snapshot-id"}}, s.snapshots)
+}
+
+// newImage registers a pending image with a snapshot for each device.
+func (s *Server) newImage(p params, sys system, devices []string) (*image, *apiError) {
+	tags, failure := p.tagsByType("image", "snapshot")
+	if failure != nil {
+		return nil, failure
+	}
+	name := p.get("Name")
+	if len(name) < 3 || len(name) > 128 {
+		return nil, refuse("InvalidAMIName.Malformed", "AMI names must be between 3 and 128 characters long")
+	}
+	if at := slices.IndexFunc(s.images, func(m *image) bool { return m.owner == Account && m.name == name }); at >= 0 {
+		return nil, refuse("InvalidAMIName.Duplicate", "AMI name %s is already in use by AMI %s", name, s.images[at].id)
+	}
+	m := &image{object: s.newObject("ami", tags["image"]), system: sys, name: name, description: p.get("Description"), owner: Account, state: "pending"}
+	for _, device := range devices {
+		m.snapshots = append(m.snapshots, &snapshot{s.newObject("snap", tags["snapshot"]), device, "40%"})
+	}
+	s.images, s.snapshots = append(s.images, m), append(s.snapshots, m.snapshots...)
+	return m, nil
+}
+
+func (s *Server) finishImage(m *image) {
+	m.state = "available"
+	if s.faults.imageFailed != "" {
+		m.state, m.reason, s.faults.imageFailed = "failed", s.faults.imageFailed, ""
+	}
+	for _, n := range m.snapshots {
+		n.progress = "100%"
+	}
+}
+
+func (s *Server) createImage(p params) (string, *apiError) {
+	instances, failure := s.named([]string{p.get("InstanceId")})
+	if failure != nil {
+		return "", failure
+	}
+	i := instances[0]
+	if i.ended() || i.state == "pending" {
+		return "", refuse("InvalidParameterValue", "Instance is not in state 'running' or 'stopping' or 'stopped'")
+	}
+	var devices []string
+	for _, v := range i.volumes {
+		devices = append(devices, v.device)
+	}
+	m, failure := s.newImage(p, i.request.image.system, devices)
+	if failure != nil {
+		return "", failure
+	}
+	reboots := i.state == "running" && p.get("NoReboot") != "true"
+	s.later(func() {
+		i.power.Lock()
+		defer i.power.Unlock()
+		var disk *testhost.Snapshot
+		var err error
+		if i.host != nil && reboots {
+			err = i.host.Reboot()
+		}
+		if i.host != nil && err == nil {
+			disk, err = i.host.Snapshot()
+		}
+		s.locked(func() {
+			m.disk = disk
+			s.finishImage(m)
+			if err != nil {
+				m.state, m.reason = "failed", err.Error()
+			}
+		})
+	})
+	return text("imageId", m.id), nil
+}
+
+func (s *Server) copyImage(p params) (string, *apiError) {
+	if id, repeated := s.copies[p.get("ClientToken")]; repeated {
+		return text("imageId", id), nil
+	}
+	source := byID(s.images, p.get("SourceImageId"))
+	if source == nil || p.get("SourceRegion") != Region {
+		return "", refuse("InvalidAMIID.NotFound", "The image id '[%s]' does not exist", p.get("SourceImageId"))
+	}
+	if source.state != "available" {
+		return "", refuse("InvalidAMIID.Unavailable", "The image '%s' is not available", source.id)
+	}
+	var devices []string
+	for _, n := range source.snapshots {
+		devices = append(devices, n.device)
+	}
+	m, failure := s.newImage(p, source.system, devices)
+	if failure != nil {
+		return "", failure
+	}
+	if token := p.get("ClientToken"); token != "" {
+		s.copies[token] = m.id
+	}
+	s.later(func() {
+		s.locked(func() {
+			s.finishImage(m)
+			if !slices.Contains(s.images, source) {
+				m.state, m.reason = "failed", "The source image was deregistered during the copy"
+			}
+		})
+	})
+	return text("imageId", m.id), nil
+}
+
+func (s *Server) deregisterImage(p params) (string, *apiError) {
+	m := byID(s.images, p.get("ImageId"))
+	if m == nil {
+		return "", refuse("InvalidAMIID.NotFound", "The image id '[%s]' does not exist", p.get("ImageId"))
+	}
+	if m.owner != Account {
+		return "", refuse("AuthFailure", "Not authorized for image:%s", m.id)
+	}
+	s.images = slices.DeleteFunc(s.images, func(other *image) bool { return other == m })
+	if p.get("DeleteAssociatedSnapshots") != "true" {
+		return text("return", "true"), nil
+	}
+	s.snapshots = slices.DeleteFunc(s.snapshots, func(n *snapshot) bool { return slices.Contains(m.snapshots, n) })
+	return text("return", "true") + set("deleteSnapshotResultSet", m.snapshots, func(n *snapshot) string {
+		return text("snapshotId", n.id) + text("returnCode", "success")
+	}), nil
+}
+
+func (s *Server) deleteSnapshot(p params) (string, *apiError) {
+	n := byID(s.snapshots, p.get("SnapshotId"))
+	if n == nil {
+		return "", refuse("InvalidSnapshot.NotFound", "The snapshot '%s' does not exist.", p.get("SnapshotId"))
+	}
+	if at := slices.IndexFunc(s.images, func(m *image) bool { return slices.Contains(m.snapshots, n) }); at >= 0 {
+		return "", refuse("InvalidSnapshot.InUse", "The snapshot %s is currently in use by %s", n.id, s.images[at].id)
+	}
+	s.snapshots = slices.DeleteFunc(s.snapshots, func(other *snapshot) bool { return other == n })
+	return text("return", "true"), nil
+}

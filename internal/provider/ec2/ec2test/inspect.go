@@ -1,0 +1,146 @@
+package ec2test
+
+import (
+	"maps"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/muster/muster/internal/testhost"
+)
+
+// Instance is a copy of what the Server knows of an instance, without any lag.
+type Instance struct {
+	ID string
+	// State is in EC2's words, such as "running" or "shutting-down".
+	State               string
+	Type, Zone          string
+	Spot                bool
+	PublicIP, PrivateIP string
+	Tags                map[string]string
+	// VolumeTags are by device.
+	VolumeTags map[string]map[string]string
+	// Launch is the RunInstances that made it.
+	Launch   url.Values
+	UserData []byte
+	// Host is nil for a record, until the boot has begun, and after termination.
+	Host *testhost.Host
+}
+
+// Instances returns every instance that was ever launched, oldest first.
+func (s *Server) Instances() []Instance {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	var all []Instance
+	for _, i := range s.instances {
+		volumeTags := map[string]map[string]string{}
+		for _, v := range i.volumes {
+			volumeTags[v.device] = maps.Clone(v.tags)
+		}
+		all = append(all, Instance{
+			ID: i.id, State: i.state, Type: i.request.get("InstanceType"), Zone: i.request.subnet.zone, Spot: i.spotRequest != "",
+			PublicIP: i.publicIP, PrivateIP: i.privateIP, Tags: maps.Clone(i.tags), VolumeTags: volumeTags,
+			Launch: url.Values(i.request.params), UserData: i.request.userData, Host: i.host,
+		})
+	}
+	return all
+}
+
+// Alive returns the instances that are neither terminated nor on their way there.
+func (s *Server) Alive() []Instance {
+	return slices.DeleteFunc(s.Instances(), func(i Instance) bool { return i.State == "shutting-down" || i.State == "terminated" })
+}
+
+// AMI is a copy of what the Server knows of one of the account's own images.
+type AMI struct {
+	ID, Name, Description, State string
+	Tags                         map[string]string
+	Snapshots                    []string
+}
+
+// Images returns the account's own images, oldest first.
+func (s *Server) Images() []AMI {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	var own []AMI
+	for _, m := range s.images {
+		if m.owner == Account {
+			own = append(own, AMI{m.id, m.name, m.description, m.state, maps.Clone(m.tags), ids(bases(m.snapshots))})
+		}
+	}
+	return own
+}
+
+// Rules returns the rules of the account's security groups, together.
+func (s *Server) Rules() []Rule {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	var rules []Rule
+	for _, group := range s.groups {
+		rules = append(rules, group.rules...)
+	}
+	return rules
+}
+
+// Sessions returns how many Session Manager sessions are open.
+func (s *Server) Sessions() int {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return len(s.sessions)
+}
+
+// Left returns the sorted ids of all that the account holds, tagged or not: instances that are not
+// ending, volumes that will not go with one, security groups, key pairs, Elastic IPs, images and snapshots.
+func (s *Server) Left() []string {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	left := ids(slices.Concat(bases(s.groups), bases(s.keys), bases(s.addresses), bases(s.snapshots)))
+	for _, i := range s.instances {
+		if !i.ended() {
+			left = append(left, i.id)
+		}
+	}
+	for _, v := range s.volumes {
+		if !v.goesWithInstance {
+			left = append(left, v.id)
+		}
+	}
+	for _, m := range s.images {
+		if m.owner == Account {
+			left = append(left, m.id)
+		}
+	}
+	slices.Sort(left)
+	return left
+}
+
+func ids(objects []*object) []string {
+	list := make([]string, len(objects))
+	for i, o := range objects {
+		list[i] = o.id
+	}
+	return list
+}
+
+// AddBystanders gives the account an instance, a key pair, a security group, an Elastic IP and an
+// image that someone else made, all with the given name. It returns their ids, as Left lists them.
+func (s *Server) AddBystanders(name string) []string {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	var made []string
+	old := func(prefix string) object {
+		o := s.newObject(prefix, map[string]string{"Name": name})
+		o.known = time.Time{}
+		made = append(made, o.id)
+		return o
+	}
+	s.groups = append(s.groups, &securityGroup{object: old("sg"), name: name, vpc: defaultVPC})
+	s.keys = append(s.keys, &keyPair{object: old("key"), name: name})
+	s.addresses = append(s.addresses, &address{object: old("eipalloc"), ip: testhost.NewAddress()})
+	s.instances = append(s.instances, &instance{object: old("i"), state: "running", request: request{image: s.images[0], subnet: subnets()[0]}})
+	disk := &snapshot{old("snap"), rootDevice, "100%"}
+	s.snapshots = append(s.snapshots, disk)
+	s.images = append(s.images, &image{object: old("ami"), name: name, owner: Account, state: "available", snapshots: []*snapshot{disk}})
+	slices.Sort(made)
+	return made
+}

@@ -1,0 +1,344 @@
+// Package ec2test is a fake of EC2, STS, Systems Manager and the address look-up, for the real SDK
+// to talk to over loopback.
+//
+// It follows what AWS documents rather than what muster sends: it refuses unknown filters, honours
+// client tokens, pages, lags and throttles. Its instances are test hosts with an imitation of
+// cloud-init. It records security group rules, but does not enforce them.
+package ec2test
+
+import (
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/credentials"
+	"golang.org/x/time/rate"
+
+	"github.com/muster/muster/internal/testhost"
+)
+
+// What every Server starts with.
+const (
+	Region  = "us-east-1"
+	Account = "123456789012"
+
+	// Image is an Ubuntu with cloud-init, whose root volume would outlive its instance.
+	Image = "ami-0123456789abcdef0"
+	// OlderImage has the same owner, and a name that differs only in its date.
+	OlderImage = "ami-0123456789abcdef1"
+	// BareImage has no cloud-init. It installs the key pair for BareUser, and prints its host keys.
+	BareImage      = "ami-0123456789abcdef2"
+	ImageOwner     = "099720109477"
+	ImageParameter = "/aws/service/canonical/ubuntu/server/24.04/stable/current/amd64/hvm/ebs-gp3/ami-id"
+	User           = "ubuntu"
+	BareUser       = "ec2-user"
+
+	// SubnetA and SubnetB are the default subnets of us-east-1a and us-east-1b.
+	SubnetA = "subnet-0123456789abcdef0"
+	SubnetB = "subnet-0123456789abcdef1"
+	// PrivateSubnet is in us-east-1a of another VPC. It has no internet gateway and gives no public addresses.
+	PrivateSubnet = "subnet-0123456789abcdef2"
+)
+
+// Options set how a Server behaves. The zero value is a prompt cloud without faults.
+type Options struct {
+	// Records makes instances mere records, which needs no root. They then have different public
+	// and private addresses, where a host has one address for both.
+	Records bool
+	// Lag is how long a new resource is unknown to other calls, and how long reads show old tags.
+	Lag time.Duration
+	// PageSize caps pages below what the caller asks for.
+	PageSize int
+	// RateLimits turns on the token buckets of a new account.
+	RateLimits bool
+	// Transition is how long an instance is pending or shutting down, and an image pending. Default: 20 ms.
+	Transition time.Duration
+	// LateUser makes sshd listen this long before cloud-init makes the user, sets the host keys and restarts it.
+	LateUser time.Duration
+	// Host is the base of each instance's options. Its Boot runs before cloud-init.
+	Host  testhost.Options
+	Chaos Chaos
+}
+
+// Call is one request to the API.
+type Call struct {
+	// Number counts from 1.
+	Number int
+	Action string
+	Params url.Values
+	// Done is false before the call takes effect, and true after that but before its reply is sent.
+	Done bool
+	// Code is the error that it was answered with, if any.
+	Code string
+}
+
+// Writes reports whether the call can change anything.
+func (c Call) Writes() bool {
+	return !strings.HasPrefix(c.Action, "Describe") && !strings.HasPrefix(c.Action, "Get")
+}
+
+// Server is one account in one region. Its methods may be called concurrently.
+type Server struct {
+	// URL is the endpoint of every service.
+	URL string
+
+	t       testing.TB
+	options Options
+	closed  chan struct{}
+	// background counts the goroutines that move instances and images along.
+	background sync.WaitGroup
+
+	mutex     sync.Mutex
+	hook      func(Call) bool
+	calls     []Call
+	faults    faults
+	random    *rand.Rand
+	buckets   map[string]*rate.Limiter
+	callerARN string
+	callerIP  string
+	serial    int
+	launches  map[string]*launch
+	copies    map[string]string
+	sessions  map[string]bool
+	instances []*instance
+	volumes   []*volume
+	groups    []*securityGroup
+	keys      []*keyPair
+	addresses []*address
+	images    []*image
+	snapshots []*snapshot
+}
+
+// Start runs a Server until the test ends. Unless Records is set, it skips the test where no test
+// host can run.
+func Start(t testing.TB, options Options) *Server {
+	t.Helper()
+	if !options.Records {
+		testhost.NeedHosts(t)
+	}
+	if options.Transition == 0 {
+		options.Transition = 20 * time.Millisecond
+	}
+	s := &Server{
+		t: t, options: options, closed: make(chan struct{}),
+		random:    rand.New(rand.NewPCG(options.Chaos.Seed, 0)),
+		faults:    faults{capacity: map[Pool]int{}, profiles: map[string]*ProfileRace{}, chaos: options.Chaos.Rate},
+		buckets:   map[string]*rate.Limiter{},
+		callerARN: "arn:aws:iam::" + Account + ":user/tester",
+		callerIP:  "127.0.0.1",
+		launches:  map[string]*launch{}, copies: map[string]string{}, sessions: map[string]bool{},
+		images: publicImages(),
+	}
+	listener := httptest.NewServer(http.HandlerFunc(s.serve))
+	s.URL = listener.URL
+	t.Cleanup(func() {
+		listener.Close()
+		s.close()
+	})
+	return s
+}
+
+func (s *Server) close() {
+	s.mutex.Lock()
+	close(s.closed)
+	s.mutex.Unlock()
+	s.background.Wait()
+	for _, i := range s.instances {
+		if i.host == nil {
+			continue
+		}
+		if s.t.Failed() {
+			s.t.Logf("console of %s:\n%s", i.id, i.host.Console())
+		}
+		i.host.Close()
+	}
+}
+
+// Env is the environment that points a process at the Server, and at nothing else.
+func (s *Server) Env() []string {
+	return append(EnvFor(s.URL), "MUSTER_ADDRESS_URL="+s.AddressURL())
+}
+
+// EnvFor is the environment that points the AWS SDK at an emulator.
+func EnvFor(endpoint string) []string {
+	return []string{
+		"AWS_ENDPOINT_URL=" + endpoint, "AWS_REGION=" + Region, "AWS_EC2_METADATA_DISABLED=true",
+		"AWS_ACCESS_KEY_ID=testing", "AWS_SECRET_ACCESS_KEY=testing", "AWS_SESSION_TOKEN=", "AWS_PROFILE=",
+		"AWS_CONFIG_FILE=" + os.DevNull, "AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull,
+		"AWS_ENDPOINT_URL_EC2=" + endpoint, "AWS_ENDPOINT_URL_STS=" + endpoint, "AWS_ENDPOINT_URL_SSM=" + endpoint,
+	}
+}
+
+// AddressURL answers with the caller's public address.
+func (s *Server) AddressURL() string { return s.URL + "/address" }
+
+// Config points the SDK at the Server, for tests that leave the environment alone.
+func (s *Server) Config() aws.Config { return ConfigFor(s.URL) }
+
+// ConfigFor points the SDK at an emulator.
+func ConfigFor(endpoint string) aws.Config {
+	return aws.Config{Region: Region, BaseEndpoint: &endpoint, Credentials: credentials.NewStaticCredentialsProvider("testing", "testing", "")}
+}
+
+// SetHook has hook called before and after each call takes effect. If it returns false, the
+// connection is dropped there and then. It may use the Server.
+func (s *Server) SetHook(hook func(Call) (proceed bool)) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.hook = hook
+}
+
+// Calls returns the calls so far of the actions, or of all if none is given.
+func (s *Server) Calls(actions ...string) []Call {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return slices.DeleteFunc(slices.Clone(s.calls), func(c Call) bool { return len(actions) > 0 && !slices.Contains(actions, c.Action) })
+}
+
+func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
+	if r.URL.Path == "/address" {
+		s.mutex.Lock()
+		defer s.mutex.Unlock()
+		fmt.Fprintln(w, s.callerIP)
+		return
+	}
+	call, err := readCall(r)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	s.mutex.Lock()
+	call.Number = len(s.calls) + 1
+	s.calls = append(s.calls, call)
+	hook := s.hook
+	s.mutex.Unlock()
+	if hook != nil && !hook(call) {
+		panic(http.ErrAbortHandler)
+	}
+
+	s.mutex.Lock()
+	body, failure, lost := s.answer(call)
+	call.Done = true
+	if failure != nil {
+		call.Code = failure.code
+	}
+	s.calls[call.Number-1] = call
+	s.mutex.Unlock()
+	if hook != nil && !hook(call) || lost {
+		panic(http.ErrAbortHandler)
+	}
+	reply(w, r, call.Action, body, failure)
+}
+
+func (s *Server) answer(call Call) (body string, failure *apiError, lost bool) {
+	fault := s.faultFor(call)
+	if fault.Code != "" && !fault.AfterEffect {
+		return "", &apiError{fault.Code, fault.Message}, false
+	}
+	handle, known := s.actions()[call.Action]
+	if !known {
+		return "", refuse("InvalidAction", "The action %s is not valid for this web service.", call.Action), false
+	}
+	body, failure = handle(params(call.Params))
+	if fault.Code != "" {
+		return "", &apiError{fault.Code, fault.Message}, false
+	}
+	return body, failure, fault.AfterEffect
+}
+
+func (s *Server) actions() map[string]func(params) (string, *apiError) {
+	return map[string]func(params) (string, *apiError){
+		"GetCallerIdentity": s.getCallerIdentity, "GetParameter": s.getParameter,
+		"StartSession": s.startSession, "TerminateSession": s.terminateSession,
+
+		"RunInstances": s.runInstances, "DescribeInstances": s.describeInstances, "TerminateInstances": s.terminateInstances,
+		"StartInstances": s.startInstances, "StopInstances": s.stopInstances, "GetConsoleOutput": s.getConsoleOutput,
+		"DescribeSpotInstanceRequests": s.describeSpotRequests,
+		"CreateTags":                   s.createTags, "DeleteTags": s.deleteTags,
+
+		"DescribeSubnets": s.describeSubnets, "DescribeRouteTables": s.describeRouteTables,
+		"CreateSecurityGroup": s.createSecurityGroup, "DescribeSecurityGroups": s.describeSecurityGroups, "DeleteSecurityGroup": s.deleteSecurityGroup,
+		"AuthorizeSecurityGroupIngress": s.authorize, "RevokeSecurityGroupIngress": s.revoke,
+		"ImportKeyPair": s.importKeyPair, "DescribeKeyPairs": s.describeKeyPairs, "DeleteKeyPair": s.deleteKeyPair,
+		"AllocateAddress": s.allocateAddress, "DescribeAddresses": s.describeAddresses,
+		"AssociateAddress": s.associateAddress, "ReleaseAddress": s.releaseAddress,
+
+		"CreateImage": s.createImage, "CopyImage": s.copyImage, "DescribeImages": s.describeImages, "DeregisterImage": s.deregisterImage,
+		"DescribeSnapshots": s.describeSnapshots, "DeleteSnapshot": s.deleteSnapshot,
+	}
+}
+
+// readCall gives Systems Manager's JSON the form of the others' queries.
+func readCall(r *http.Request) (Call, error) {
+	_, action, isJSON := strings.Cut(r.Header.Get("X-Amz-Target"), ".")
+	if !isJSON {
+		err := r.ParseForm()
+		return Call{Action: r.PostForm.Get("Action"), Params: r.PostForm}, err
+	}
+	var input struct {
+		Name, Target, DocumentName, SessionID string
+		Parameters                            struct{ PortNumber []string }
+	}
+	err := json.NewDecoder(r.Body).Decode(&input)
+	return Call{Action: action, Params: url.Values{
+		"Name": {input.Name}, "Target": {input.Target}, "DocumentName": {input.DocumentName},
+		"SessionId": {input.SessionID}, "portNumber": input.Parameters.PortNumber,
+	}}, err
+}
+
+func reply(w http.ResponseWriter, r *http.Request, action, body string, failure *apiError) {
+	isJSON := r.Header.Get("X-Amz-Target") != ""
+	w.Header().Set("Content-Type", "text/xml")
+	if isJSON {
+		w.Header().Set("Content-Type", "application/x-amz-json-1.1")
+	}
+	if failure == nil {
+		if !isJSON {
+			body = element(action+"Response", body)
+		}
+		fmt.Fprint(w, body)
+		return
+	}
+	w.WriteHeader(failure.status())
+	detail := element("Error", text("Code", failure.code), text("Message", failure.message))
+	switch {
+	case isJSON:
+		fmt.Fprintf(w, `{"__type": %q, "message": %q}`, failure.code, failure.message)
+	case action == "GetCallerIdentity":
+		fmt.Fprint(w, element("ErrorResponse", detail))
+	default:
+		fmt.Fprint(w, element("Response", element("Errors", detail)))
+	}
+}
+
+// later runs work, without the lock, once a transition has passed. The caller holds the lock.
+func (s *Server) later(work func()) {
+	select {
+	case <-s.closed:
+		return
+	default:
+	}
+	s.background.Go(func() {
+		select {
+		case <-time.After(s.options.Transition):
+			work()
+		case <-s.closed:
+		}
+	})
+}
+
+func (s *Server) locked(work func()) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	work()
+}

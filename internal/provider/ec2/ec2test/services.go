@@ -1,0 +1,56 @@
+package ec2test
+
+import (
+	_ "embed"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/muster/muster/internal/testhost"
+)
+
+//go:embed plugin.sh
+var pluginScript []byte
+
+func (s *Server) getCallerIdentity(params) (string, *apiError) {
+	return element("GetCallerIdentityResult", text("Account", strings.Split(s.callerARN, ":")[4]), text("Arn", s.callerARN), text("UserId", "AIDATESTER")), nil
+}
+
+func (s *Server) getParameter(p params) (string, *apiError) {
+	if p.get("Name") != ImageParameter {
+		return "", refuse("ParameterNotFound", "")
+	}
+	return fmt.Sprintf(`{"Parameter": {"Name": %q, "Type": "String", "Value": %q}}`, ImageParameter, Image), nil
+}
+
+// startSession gives a stream address that only the plugin of PluginDir understands.
+func (s *Server) startSession(p params) (string, *apiError) {
+	if p.get("DocumentName") != "AWS-StartSSHSession" {
+		return "", refuse("InvalidDocument", "Document with name %s does not exist.", p.get("DocumentName"))
+	}
+	i := byID(s.instances, p.get("Target"))
+	if i == nil || i.state != "running" || i.host == nil || !i.host.Running() {
+		return "", refuse("TargetNotConnected", "%s is not connected.", p.get("Target"))
+	}
+	id := s.newObject("tester", nil).id
+	s.sessions[id] = true
+	return fmt.Sprintf(`{"SessionId": %q, "TokenValue": "session-token", "StreamUrl": "wss://%s:%s/"}`, id, i.privateIP, p.get("portNumber")), nil
+}
+
+func (s *Server) terminateSession(p params) (string, *apiError) {
+	delete(s.sessions, p.get("SessionId"))
+	return fmt.Sprintf(`{"SessionId": %q}`, p.get("SessionId")), nil
+}
+
+// PluginDir returns a folder, for PATH, with a session-manager-plugin that reaches a Server's hosts.
+func PluginDir(t testing.TB) string {
+	t.Helper()
+	testhost.Tool(t, "busybox")
+	dir := t.TempDir()
+	if err := os.WriteFile(filepath.Join(dir, "session-manager-plugin"), pluginScript, 0o755); err != nil {
+		t.Fatal(err)
+	}
+	return dir
+}
