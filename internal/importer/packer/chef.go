@@ -1,0 +1,80 @@
+package packer
+
+import (
+	"go.yaml.in/yaml/v4"
+
+	"github.com/muster/muster/internal/config"
+	"github.com/muster/muster/internal/importer/draft"
+)
+
+func (w *stepWriter) chef(s *section) {
+	step := w.add()
+	chef := step.Map("chef")
+	s.need("server_url")
+	s.carry(chef, "server", "server_url")
+	s.carry(chef, "validator_name", "validation_client_name")
+	s.carryPath(chef, "validator_key", "validation_key_path")
+	s.carry(chef, "node_name", "node_name")
+	s.putList(chef, "run_list", "run_list", s.list("run_list"))
+	s.carry(chef, "environment", "chef_environment")
+	s.carry(chef, "policy_name", "policy_name")
+	s.carry(chef, "policy_group", "policy_group")
+	for _, f := range s.rawFields("json") {
+		chef.Map("attributes").Set(s.spell(f.at, f.key), s.attribute(f.value))
+	}
+	if secret, _ := s.locate("encrypted_data_bag_secret_path", s.text("encrypted_data_bag_secret_path")); secret != "" {
+		name := "data_bag_secret_" + config.CleanName(s.buildName)
+		s.put(s.out.Map("secrets").Map(name), "file", "encrypted_data_bag_secret_path", secret)
+		chef.Text("data_bag_secret", "${{ secrets."+name+" }}")
+	}
+	chef.Bare("ssl_verify", s.choose("ssl_verify_mode", map[string]string{"verify_none": "false", "verify_peer": ""}))
+	s.carry(chef, "version", "version")
+
+	sudo := !s.flag("prevent_sudo")
+	s.data = map[string]string{"Sudo": ""}
+	if sudo {
+		s.data["Sudo"] = "true"
+	}
+	install := s.fixed("install_command")
+	s.data = nil
+	license := s.text("chef_license")
+	if s.flag("skip_install") {
+		chef.Bare("install", "false")
+	} else if chef.Text("install_command", config.LiteralScript(install)); install == "" && license == "" {
+		license = "accept-silent"
+		s.note(s.at, "license is accept-silent, as Packer accepts Chef's licence when it installs Chef")
+	}
+	s.put(chef, "license", "chef_license", license)
+	step.Flag("sudo", sudo)
+
+	s.choose("guest_os_type", map[string]string{"unix": ""})
+	s.needless("muster keeps Chef's files where knife bootstrap does, and deletes the node through the server's API", "staging_directory", "client_key", "knife_command")
+	s.unsupported("muster deletes the node and the client of each machine that it deletes", "skip_clean_node", "skip_clean_client", "skip_clean_staging_directory")
+	s.unsupported("muster writes client.rb and runs the client as knife bootstrap does", "config_template", "execute_command", "trusted_certs_dir")
+}
+
+// attribute converts free-form data, and keeps its numbers and booleans.
+func (s *section) attribute(v value) *yaml.Node {
+	switch v.kind {
+	case literal:
+		return draft.Bare(v.text)
+	case text:
+		return draft.Text(s.spell(v.at, s.scalar("json", v)))
+	case list:
+		var items []*yaml.Node
+		for _, item := range v.items {
+			items = append(items, s.attribute(item))
+		}
+		return draft.List(items...)
+	case mapping:
+		object := draft.NewMap()
+		for _, f := range v.fields {
+			object.Set(s.spell(f.at, f.key), s.attribute(f.value))
+		}
+		if len(v.fields) == 0 {
+			object.Node.Style = yaml.FlowStyle
+		}
+		return object.Node
+	}
+	return draft.Bare("null")
+}

@@ -1,0 +1,280 @@
+package packer
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/function"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/source"
+)
+
+// hclReader reads the files of one HCL2 template.
+type hclReader struct {
+	*converter
+	files   map[string]*source.File
+	locals  map[string]*local
+	sources map[string]*hclsyntax.Block
+	// bound holds the names that exist only inside a block: source, build, and the iterators of dynamic blocks.
+	bound map[string]cty.Value
+
+	functionsAt map[int64]map[string]function.Function
+	inTemplate  bool
+}
+
+func (h *hclReader) place(r hcl.Range) place {
+	return placeOf(cmp.Or(h.files[r.Filename], &source.File{Path: h.path}), r)
+}
+
+func mistakesOf(file *source.File, diagnostics hcl.Diagnostics) []source.Mistake {
+	var mistakes []source.Mistake
+	for _, d := range diagnostics {
+		mistakes = append(mistakes, placeOf(file, *cmp.Or(d.Subject, &hcl.Range{})).say(d.Summary+": "+d.Detail))
+	}
+	return mistakes
+}
+
+func (h *hclReader) parse(path string) (*hclsyntax.Body, error) {
+	text, err := source.ReadText(path)
+	if err != nil {
+		return nil, err
+	}
+	file := &source.File{Path: path, Text: text}
+	h.files[path] = file
+	data := []byte(text + "\n")
+	if len(data) > 1<<20 {
+		return nil, fault.Usagef("%s is larger than 1 MiB, the limit for HCL", path)
+	}
+	tokens, _ := hclsyntax.LexConfig(data, path, hcl.InitialPos)
+	if deep := tooDeep(tokens); deep != nil {
+		return nil, source.Report(h.place(deep.Range).say("this is nested too deeply"))
+	}
+	parsed, diagnostics := hclsyntax.ParseConfig(data, path, hcl.InitialPos)
+	if diagnostics.HasErrors() {
+		// What follows the first mistake in syntax is seldom true.
+		return nil, source.Report(mistakesOf(file, diagnostics[:1])...)
+	}
+	return parsed.Body.(*hclsyntax.Body), nil
+}
+
+// tooDeep finds the nesting that would overflow the parser's stack.
+func tooDeep(tokens hclsyntax.Tokens) *hclsyntax.Token {
+	depth, operators := 0, 0
+	for i, t := range tokens {
+		switch t.Type {
+		case hclsyntax.TokenOBrace, hclsyntax.TokenOBrack, hclsyntax.TokenOParen, hclsyntax.TokenTemplateInterp, hclsyntax.TokenTemplateControl:
+			depth++
+		case hclsyntax.TokenCBrace, hclsyntax.TokenCBrack, hclsyntax.TokenCParen, hclsyntax.TokenTemplateSeqEnd:
+			depth = max(0, depth-1)
+		case hclsyntax.TokenBang, hclsyntax.TokenMinus, hclsyntax.TokenQuestion:
+			operators++
+		}
+		if depth > 100 || operators > 5000 {
+			return &tokens[i]
+		}
+	}
+	return nil
+}
+
+func (c *converter) readHCL() ([]build, error) {
+	h := &hclReader{
+		converter: c, files: map[string]*source.File{}, locals: map[string]*local{},
+		sources: map[string]*hclsyntax.Block{}, bound: map[string]cty.Value{}, functionsAt: map[int64]map[string]function.Function{},
+	}
+	paths := filesIn(c.path, ".pkr.hcl", ".pkr.json")
+	if paths == nil {
+		paths = []string{c.path}
+	}
+	var blocks hclsyntax.Blocks
+	for _, path := range paths {
+		if strings.HasSuffix(path, ".pkr.json") {
+			return nil, fault.WithHint(fault.Usagef("%s is HCL2 in its JSON syntax, which cannot be carried over", path), "write it as a .pkr.hcl file")
+		}
+		body, err := h.parse(path)
+		if err != nil {
+			return nil, err
+		}
+		for name, attribute := range body.Attributes {
+			c.refuse(h.place(attribute.NameRange), "%s stands outside every block; a file of values goes with --var-file", name)
+		}
+		blocks = append(blocks, body.Blocks...)
+	}
+	blocks = slices.DeleteFunc(blocks, h.isMalformed)
+	if err := h.declareVars(blocks); err != nil {
+		return nil, err
+	}
+	for _, block := range blocks {
+		h.declare(block)
+	}
+	var builds []build
+	for _, block := range blocks {
+		if block.Type == "build" {
+			builds = append(builds, h.readBuild(block)...)
+		}
+	}
+	return builds, nil
+}
+
+func (h *hclReader) isMalformed(block *hclsyntax.Block) bool {
+	labels, known := map[string]int{"packer": 0, "variable": 1, "variables": 0, "local": 1, "locals": 0, "source": 2, "data": 2, "build": 0}[block.Type]
+	if !known {
+		h.refuse(h.place(block.TypeRange), "the block %s cannot be carried over", block.Type)
+	} else if len(block.Labels) != labels {
+		h.refuse(h.place(block.TypeRange), "a %s block takes %d names in quotes", block.Type, labels)
+	}
+	return !known || len(block.Labels) != labels
+}
+
+func (h *hclReader) declare(block *hclsyntax.Block) {
+	at, name := h.place(block.TypeRange), strings.Join(block.Labels, ".")
+	addLocal := func(name string, attribute *hclsyntax.Attribute, sensitive bool) {
+		if h.locals[name] != nil {
+			h.refuse(h.place(attribute.NameRange), "the local %s is defined twice", name)
+		}
+		h.locals[name] = &local{name: name, expression: attribute.Expr, sensitive: sensitive, values: map[int64]cty.Value{}}
+	}
+	switch block.Type {
+	case "locals":
+		for name, attribute := range block.Body.Attributes {
+			addLocal(name, attribute, false)
+		}
+	case "local":
+		if attribute := block.Body.Attributes["expression"]; attribute != nil {
+			addLocal(name, attribute, h.isSensitive(block))
+		}
+	case "source", "data":
+		if name = block.Type + "." + name; h.sources[name] != nil {
+			h.refuse(at, "%s is defined twice", name)
+		}
+		h.sources[name] = block
+	}
+}
+
+// body returns the attributes and blocks of a block, in the order they are written.
+func (h *hclReader) body(block *hclsyntax.Block) value {
+	v := value{at: h.place(block.TypeRange), kind: mapping}
+	for name, attribute := range block.Body.Attributes {
+		v.fields = append(v.fields, field{name, h.place(attribute.NameRange), h.symbolic(attribute.Expr)})
+	}
+	slices.SortFunc(v.fields, func(a, b field) int { return a.at.Line - b.at.Line })
+	h.eachBlock(block, func(inner *hclsyntax.Block) {
+		v.fields = append(v.fields, field{inner.Type, h.place(inner.TypeRange), h.body(inner)})
+	})
+	return v
+}
+
+// eachBlock visits the blocks inside a block, and each block that a dynamic one makes.
+func (h *hclReader) eachBlock(outer *hclsyntax.Block, visit func(*hclsyntax.Block)) {
+	for _, block := range outer.Body.Blocks {
+		if block.Type != "dynamic" {
+			visit(block)
+			continue
+		}
+		attributes, at := block.Body.Attributes, h.place(block.TypeRange)
+		if len(block.Labels) != 1 || attributes["for_each"] == nil || len(block.Body.Blocks) != 1 {
+			h.refuse(at, "a dynamic block needs a name, for_each and content")
+			continue
+		}
+		iterator := block.Labels[0]
+		if attribute := attributes["iterator"]; attribute != nil {
+			iterator = hcl.ExprAsKeyword(attribute.Expr)
+		}
+		collection := h.concrete(attributes["for_each"].Expr, h.now)
+		if !collection.IsKnown() {
+			continue
+		}
+		if collection.IsNull() || !collection.CanIterateElements() {
+			h.refuse(at, "for_each takes a list or a map")
+			continue
+		}
+		shadowed, wasBound := h.bound[iterator]
+		for key, item := range collection.Elements() {
+			h.bound[iterator] = cty.ObjectVal(map[string]cty.Value{"key": key, "value": item})
+			made := &hclsyntax.Block{Type: block.Labels[0], TypeRange: block.TypeRange, Body: block.Body.Blocks[0].Body}
+			if attribute := attributes["labels"]; attribute != nil {
+				for _, label := range h.fromCty(at, h.concrete(attribute.Expr, h.now)).items {
+					made.Labels = append(made.Labels, label.text)
+				}
+			}
+			if h.spend(1024) {
+				visit(made)
+			}
+		}
+		if delete(h.bound, iterator); wasBound {
+			h.bound[iterator] = shadowed
+		}
+	}
+}
+
+// readBuild returns a build for each source of a build block.
+func (h *hclReader) readBuild(block *hclsyntax.Block) []build {
+	attributesOnly := *block
+	attributesOnly.Body = &hclsyntax.Body{Attributes: block.Body.Attributes}
+	s := h.open("build", h.body(&attributesOnly), scope{})
+	s.skip("description")
+	h.bound["build"] = cty.ObjectVal(map[string]cty.Value{"name": cty.StringVal(s.fixed("name"))})
+	defer clear(h.bound)
+
+	var builds []build
+	var names []string
+	add := func(at place, name string, local value) {
+		name = "source." + strings.TrimPrefix(name, "source.")
+		definition := h.sources[name]
+		if definition == nil {
+			h.refuse(at, "there is no %s; if another file defines it, give the folder", name)
+			return
+		}
+		overrides := h.open("source", local, scope{})
+		b := build{scope: scope{buildType: definition.Labels[0], buildName: cmp.Or(overrides.fixed("name"), definition.Labels[1])}}
+		h.bindSource(b)
+		b.group, b.settings = b.buildName, overlay(h.body(definition), overrides.rest().fields)
+		builds, names = append(builds, b), append(names, b.buildType+"."+b.buildName)
+	}
+	for _, name := range s.fixedList("sources") {
+		add(s.where("sources"), name, value{})
+	}
+	s.finish()
+	h.eachBlock(block, func(inner *hclsyntax.Block) {
+		if inner.Type == "source" {
+			add(h.place(inner.TypeRange), strings.Join(inner.Labels, "."), h.body(inner))
+		}
+	})
+
+	for i := range builds {
+		b := &builds[i]
+		h.bindSource(*b)
+		var visit func(inner *hclsyntax.Block)
+		visit = func(inner *hclsyntax.Block) {
+			into := &b.provisioners
+			switch inner.Type {
+			case "source":
+				return
+			case "post-processors":
+				h.eachBlock(inner, visit)
+				return
+			case "post-processor":
+				into = &b.postProcessors
+			case "provisioner":
+			default:
+				h.refuse(h.place(inner.TypeRange), "the block %s cannot be carried over", inner.Type)
+				return
+			}
+			kind := strings.Join(inner.Labels, " ")
+			if s := h.open(fmt.Sprintf("the %s %s", kind, inner.Type), h.body(inner), b.scope); s.appliesTo(names[i], names) {
+				*into = append(*into, component{kind, s.overridden(b.buildName)})
+			}
+		}
+		h.eachBlock(block, visit)
+	}
+	return builds
+}
+
+func (h *hclReader) bindSource(b build) {
+	h.bound["source"] = cty.ObjectVal(map[string]cty.Value{"name": cty.StringVal(b.buildName), "type": cty.StringVal(b.buildType)})
+}

@@ -1,0 +1,180 @@
+package packer
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	hcljson "github.com/hashicorp/hcl/v2/json"
+
+	"github.com/muster/muster/internal/source"
+)
+
+// build is one builder, with the provisioners and post-processors that apply to it.
+type build struct {
+	group string
+	scope
+	settings                     value
+	provisioners, postProcessors []component
+}
+
+type component struct {
+	kind     string
+	settings value
+}
+
+func (c *converter) readJSON(path string) (value, error) {
+	content, err := source.ReadText(path)
+	if err != nil {
+		return value{}, err
+	}
+	file := &source.File{Path: path, Text: content}
+	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(content), new(json.RawMessage))); ok {
+		return value{}, source.Report(place{file, file.PositionOf(int(syntax.Offset) - 1)}.say("this is not valid JSON: " + syntax.Error()))
+	}
+	// HCL's reader of JSON keeps positions. It counts a tab as two columns.
+	expression, diagnostics := hcljson.ParseExpression([]byte(strings.ReplaceAll(content, "\t", " ")), path)
+	if diagnostics.HasErrors() {
+		return value{}, source.Report(mistakesOf(file, diagnostics)...)
+	}
+	root := c.fromJSON(file, expression)
+	if root.kind != mapping {
+		return value{}, source.Report(root.at.say("this must be a JSON object"))
+	}
+	return root, nil
+}
+
+func (c *converter) fromJSON(file *source.File, expression hcl.Expression) value {
+	v := value{at: placeOf(file, expression.Range())}
+	if pairs, diagnostics := hcl.ExprMap(expression); !diagnostics.HasErrors() {
+		v.kind = mapping
+		seen := map[string]bool{}
+		for _, pair := range pairs {
+			key := c.fromJSON(file, pair.Key)
+			if seen[key.text] && !strings.HasPrefix(key.text, "_") {
+				c.refuse(key.at, "the key %q is repeated", key.text)
+			}
+			seen[key.text] = true
+			v.fields = append(v.fields, field{key.text, key.at, c.fromJSON(file, pair.Value)})
+		}
+		return v
+	}
+	if items, diagnostics := hcl.ExprList(expression); !diagnostics.HasErrors() {
+		v.kind = list
+		for _, item := range items {
+			v.items = append(v.items, c.fromJSON(file, item))
+		}
+		return v
+	}
+	if spelt := file.Text[expression.Range().Start.Byte:expression.Range().End.Byte]; spelt != "null" && !strings.HasPrefix(spelt, `"`) {
+		v.kind, v.text = literal, spelt
+		return v
+	}
+	scalar, _ := expression.Value(nil)
+	return c.fromCty(v.at, scalar)
+}
+
+func (c *converter) readLegacy() ([]build, error) {
+	c.legacy = true
+	root, err := c.readJSON(c.path)
+	if err != nil {
+		return nil, err
+	}
+	root.fields = slices.DeleteFunc(root.fields, func(f field) bool { return strings.HasPrefix(f.key, "_") })
+	top := c.open("the template", root, scope{})
+	top.skip("description", "min_packer_version")
+	if err := c.declareLegacyVars(top); err != nil {
+		return nil, err
+	}
+	builders, provisioners := top.entries("builders"), top.entries("provisioners")
+	var postProcessors []value
+	for _, chain := range top.entries("post-processors") {
+		if chain.kind != list {
+			chain.items = []value{chain}
+		}
+		for _, item := range chain.items {
+			if item.isScalar() {
+				item = value{at: item.at, kind: mapping, fields: []field{{"type", item.at, item}}}
+			}
+			postProcessors = append(postProcessors, item)
+		}
+	}
+	top.finish()
+
+	var builds []build
+	var names []string
+	for _, builder := range builders {
+		s := c.open("a builder", builder, scope{})
+		kind := s.fixed("type")
+		name := cmp.Or(s.fixed("name"), kind)
+		names = append(names, name)
+		builds = append(builds, build{group: name, scope: scope{buildName: name, buildType: kind}, settings: s.rest()})
+	}
+	for i := range builds {
+		b := &builds[i]
+		b.provisioners, b.postProcessors = c.legacyComponents(provisioners, b, names), c.legacyComponents(postProcessors, b, names)
+	}
+	return builds, nil
+}
+
+func (c *converter) legacyComponents(all []value, b *build, names []string) []component {
+	var components []component
+	for _, settings := range all {
+		s := c.open("a provisioner", settings, b.scope)
+		if kind := s.fixed("type"); s.appliesTo(b.buildName, names) {
+			components = append(components, component{kind, s.overridden(b.buildName)})
+		}
+	}
+	return components
+}
+
+func (c *converter) declareLegacyVars(top *section) error {
+	declare := func(f field) {
+		v := &variable{name: f.key, at: f.at, known: f.kind != unset}
+		if old := c.vars[f.key]; old != nil {
+			v.at = old.at
+		}
+		if c.vars[f.key] = v; f.kind == list || f.kind == mapping {
+			c.refuse(f.at, "the variable %s must be text, as in Packer", f.key)
+		}
+		v.pending = func() { v.text = c.interpolate(f.at, f.text, scope{}) }
+	}
+	for _, f := range top.rawFields("variables") {
+		declare(f)
+	}
+	for _, path := range c.VarFiles {
+		values, err := c.readJSON(path)
+		if err != nil {
+			return err
+		}
+		for _, f := range values.fields {
+			declare(f)
+		}
+	}
+	// A legacy template may use a variable that only the command line names.
+	for name := range c.Vars {
+		if c.vars[name] == nil && strings.Contains(top.at.file.Text, name) {
+			declare(field{key: name, at: top.at})
+		}
+	}
+	c.refuseUnknownVars()
+	for _, name := range top.fixedList("sensitive-variables") {
+		if v := c.vars[name]; v != nil {
+			v.sensitive = true
+		}
+	}
+	for _, v := range c.varsInOrder() {
+		if given, ok := c.given(v.name, !v.known && !v.sensitive); ok {
+			v.known, v.pending = true, func() {
+				// A password may hold anything.
+				if v.text = c.literal(v.at, given); !v.sensitive {
+					v.text = c.interpolate(v.at, v.text, scope{})
+				}
+			}
+		}
+	}
+	return nil
+}

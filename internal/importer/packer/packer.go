@@ -1,0 +1,232 @@
+// Package packer turns a Packer template, in legacy JSON or HCL2, into a muster.yaml.
+//
+// Both syntaxes are read into the same values. A string among them may hold references (see value.go), so that
+// the template's variables become the file's. A variable that a function or a decision needs is fixed at its
+// value instead, and the conversion starts again, so that it is then fixed everywhere.
+package packer
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+	"go.yaml.in/yaml/v4"
+
+	"github.com/muster/muster/internal/config"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/importer/draft"
+	"github.com/muster/muster/internal/source"
+)
+
+// Options are what packer build takes as -var and -var-file.
+type Options struct {
+	Vars     map[string]string
+	VarFiles []string
+	// Ask, if set, is called for a variable whose value is needed and missing.
+	Ask func(name string) (string, error)
+}
+
+// Is reports whether path is a Packer template, or a folder of them.
+func Is(path string) bool {
+	if isHCL(path) {
+		return true
+	}
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+	text, _ := source.ReadText(path)
+	var top map[string]json.RawMessage
+	if json.Unmarshal([]byte(text), &top) == nil {
+		return top["builders"] != nil
+	}
+	return strings.HasPrefix(strings.TrimSpace(text), "{") && strings.Contains(text, `"builders"`)
+}
+
+func isHCL(path string) bool {
+	return strings.HasSuffix(path, ".hcl") || strings.HasSuffix(path, ".pkr.json") || len(filesIn(path, ".pkr.hcl")) > 0
+}
+
+// filesIn lists the files of a folder that have one of the endings, in order of name.
+func filesIn(dir string, endings ...string) []string {
+	entries, _ := os.ReadDir(dir)
+	var paths []string
+	for _, entry := range entries {
+		if slices.ContainsFunc(endings, func(ending string) bool { return strings.HasSuffix(entry.Name(), ending) }) {
+			paths = append(paths, filepath.Join(dir, entry.Name()))
+		}
+	}
+	return paths
+}
+
+// FilePath returns the path that a template's stack is known by. For a folder of templates it is a name inside the folder.
+func FilePath(path string) string {
+	if len(filesIn(path, ".pkr.hcl")) > 0 {
+		return filepath.Join(path, "packer.pkr.hcl")
+	}
+	return path
+}
+
+// Convert returns the template as a muster.yaml for the template's folder, and what the user should know of it.
+// Whatever cannot be carried over is a fault.UsageError that names its line.
+func Convert(path string, options Options) (text []byte, notes []string, err error) {
+	result, err := convert(path, options, false)
+	if err != nil {
+		return nil, nil, err
+	}
+	return result.text, result.file.Warnings, nil
+}
+
+// Load reads a template to be run as it is: every variable has its value, as in Packer, and the notes are the file's warnings.
+func Load(path string, options Options) (*config.File, error) {
+	result, err := convert(path, options, true)
+	if err != nil {
+		return nil, err
+	}
+	return result.file, nil
+}
+
+// run is what the passes of one conversion share.
+type run struct {
+	Options
+	path     string
+	dir, cwd string
+	now      time.Time
+	uuid     string
+	// direct means that the result is run at once, not printed.
+	direct bool
+	// fixed holds the variables that are written as their values. answers holds what Ask returned.
+	fixed   map[string]bool
+	answers map[string]string
+}
+
+// converter is one pass over a template.
+type converter struct {
+	*run
+	vars     map[string]*variable
+	legacy   bool
+	images   map[string]value
+	mistakes []source.Mistake
+	notes    []source.Mistake
+	out      draft.Map
+	// origins leads from what was written back to the template.
+	origins map[*yaml.Node]place
+	// rendered counts the bytes that templates have made.
+	rendered int
+}
+
+type result struct {
+	text []byte
+	file *config.File
+}
+
+func convert(path string, options Options, direct bool) (result, error) {
+	cwd, err := os.Getwd()
+	if err != nil {
+		return result{}, err
+	}
+	dir, err := filepath.Abs(filepath.Dir(FilePath(path)))
+	if err != nil {
+		return result{}, err
+	}
+	shared := &run{
+		Options: options, path: path, dir: dir, cwd: cwd, now: time.Now(), uuid: uuid.NewString(), direct: direct,
+		fixed: map[string]bool{}, answers: map[string]string{},
+	}
+	for {
+		c := &converter{run: shared, vars: map[string]*variable{}, images: map[string]value{}, out: draft.NewMap(), origins: map[*yaml.Node]place{}}
+		before := len(c.fixed)
+		read := c.readLegacy
+		if isHCL(path) {
+			read = c.readHCL
+		}
+		builds, err := read()
+		if err != nil {
+			return result{}, err
+		}
+		c.out.Map("vars")
+		c.out.Map("secrets")
+		for _, b := range builds {
+			c.writeGroup(b)
+		}
+		c.writeVars()
+		if len(c.fixed) > before {
+			continue
+		}
+		if len(builds) == 0 && len(c.mistakes) == 0 {
+			return result{}, fault.Usagef("%s builds nothing: it has no builder, or no build block with a source", path)
+		}
+		if err := source.Report(c.mistakes...); err != nil {
+			return result{}, err
+		}
+		return c.finish()
+	}
+}
+
+// finish reads back what was written, so that muster's own rules judge it.
+func (c *converter) finish() (result, error) {
+	text, err := c.out.Render()
+	if err != nil {
+		return result{}, fault.Usagef("%s cannot be written as YAML: %w", c.path, err)
+	}
+	file, err := config.Parse(FilePath(c.path), text, config.Options{SkipFiles: !c.direct, Ask: func(string) (string, error) { return "1", nil }})
+	if found, ok := errors.AsType[source.Mistakes](err); ok {
+		c.blameTemplate(text, found)
+		err = source.Report(c.mistakes...)
+	}
+	if err != nil {
+		return result{}, err
+	}
+	if file == nil {
+		file = &config.File{}
+	}
+	for name, secret := range file.Secrets {
+		if v := c.vars[name]; v != nil && v.sensitive && v.known && c.direct {
+			secret.Value = new(c.peek(v.text))
+			file.Secrets[name] = secret
+		}
+	}
+	file.Warnings = nil
+	slices.SortStableFunc(c.notes, func(a, b source.Mistake) int { return a.Line - b.Line })
+	for _, note := range c.notes {
+		if summary := note.Summary(); !slices.Contains(file.Warnings, summary) {
+			file.Warnings = append(file.Warnings, summary)
+		}
+	}
+	return result{text, file}, nil
+}
+
+// blameTemplate reports mistakes in the written text at the places in the template that they came from.
+func (c *converter) blameTemplate(text []byte, found source.Mistakes) {
+	for _, mistake := range found {
+		at := place{file: &source.File{Path: c.path}}
+		// A variable that the user has yet to give was read as a stand-in, which proves nothing.
+		line := mistake.File.Line(mistake.Line)
+		if slices.ContainsFunc(slices.Collect(maps.Keys(c.vars)), func(name string) bool {
+			return !c.vars[name].known && strings.Contains(line, "${{ vars."+name+" }}")
+		}) {
+			continue
+		}
+		for _, node := range c.out.Trace(text, mistake.Line) {
+			if origin, known := c.origins[node]; known {
+				at = origin
+				break
+			}
+		}
+		c.refuse(at, "%s", mistake.Message)
+	}
+}
+
+func (c *converter) refuse(at place, format string, args ...any) {
+	c.mistakes = append(c.mistakes, at.say(fmt.Sprintf(format, args...)))
+}
+
+func (c *converter) note(at place, format string, args ...any) {
+	c.notes = append(c.notes, at.say(fmt.Sprintf(format, args...)))
+}

@@ -1,0 +1,384 @@
+package packer
+
+import (
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/muster/muster/internal/importer/draft"
+	"github.com/muster/muster/internal/source"
+)
+
+// section reads the settings of one block, as weakly typed as Packer does, and remembers which were asked for.
+type section struct {
+	*converter
+	scope
+	name   string
+	at     place
+	fields []field
+	asked  map[string]bool
+}
+
+func (c *converter) open(name string, v value, in scope) *section {
+	s := &section{converter: c, scope: in, name: name, at: v.at, asked: map[string]bool{}}
+	for _, f := range c.fieldsOf(name, v) {
+		f.key = strings.ToLower(f.key)
+		s.fields = append(s.fields, f)
+	}
+	return s
+}
+
+// fieldsOf also takes a mapping that is written as a list of mappings.
+func (c *converter) fieldsOf(name string, v value) []field {
+	fields := slices.Clone(v.fields)
+	for _, item := range v.items {
+		fields = append(fields, c.fieldsOf(name, item)...)
+	}
+	if v.isScalar() {
+		c.refuse(v.at, "%s takes a mapping", name)
+	}
+	return fields
+}
+
+func (s *section) raw(key string) field {
+	s.asked[key] = true
+	for _, f := range slices.Backward(s.fields) {
+		if f.key == key {
+			return f
+		}
+	}
+	return field{key: key, at: s.at, value: value{at: s.at}}
+}
+
+func (s *section) where(key string) place { return s.raw(key).at }
+
+func (s *section) rawFields(key string) []field {
+	var fields []field
+	for _, entry := range s.entries(key) {
+		fields = append(fields, s.fieldsOf(key, entry)...)
+	}
+	return fields
+}
+
+// entries returns the blocks of a name, or the items of a list.
+func (s *section) entries(key string) []value {
+	s.asked[key] = true
+	var entries []value
+	for _, f := range s.fields {
+		if f.key == key && f.kind == list {
+			entries = append(entries, f.items...)
+		} else if f.key == key && f.kind != unset {
+			entries = append(entries, f.value)
+		}
+	}
+	return entries
+}
+
+func (s *section) block(key string) *section { return s.open(key, s.raw(key).value, s.scope) }
+
+func (s *section) scalar(key string, v value) string {
+	if v.kind == broken {
+		return "1"
+	}
+	if v.kind == list || v.kind == mapping {
+		s.refuse(v.at, "%s takes text here", key)
+	}
+	return s.interpolate(v.at, v.text, s.scope)
+}
+
+// text returns a setting with its references, or "" if it is empty today, which in Packer means that it is not set.
+func (s *section) text(key string) string {
+	f := s.raw(key)
+	return s.unlessEmpty(f.at, s.scalar(key, f.value))
+}
+
+func (s *section) unlessEmpty(at place, text string) string {
+	if s.peek(text) == "" && !s.holdsSecret(text) {
+		return s.fix(at, text)
+	}
+	return text
+}
+
+func (s *section) fixed(key string) string { return s.fix(s.where(key), s.text(key)) }
+
+// tristate returns "true", "false" or "".
+func (s *section) tristate(key string) string {
+	spelt := s.fixed(key)
+	on, err := strconv.ParseBool(spelt)
+	if err == nil {
+		return strconv.FormatBool(on)
+	}
+	if spelt != "" {
+		s.refuse(s.where(key), "%s takes true or false, not %q", key, spelt)
+	}
+	return ""
+}
+
+func (s *section) flag(key string) bool { return s.tristate(key) == "true" }
+
+func (s *section) duration(key string) time.Duration {
+	spelt := s.fixed(key)
+	duration, err := time.ParseDuration(spelt)
+	if spelt != "" && (err != nil || duration < 0) {
+		s.refuse(s.where(key), "%s takes a time such as 30s, not %q", key, spelt)
+	}
+	return duration
+}
+
+func spellDuration(d time.Duration) string {
+	if d <= 0 {
+		return ""
+	}
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
+}
+
+// lines returns a list with its empty items. Packer splits a string that stands for a list at its commas.
+func (s *section) lines(key string) []string {
+	f := s.raw(key)
+	if f.isScalar() {
+		whole := s.text(key)
+		if whole == "" {
+			return nil
+		}
+		if strings.Contains(s.peek(whole), ",") {
+			return strings.Split(s.fix(f.at, whole), ",")
+		}
+		return []string{whole}
+	}
+	var lines []string
+	for _, item := range s.entries(key) {
+		lines = append(lines, s.scalar(key, item))
+	}
+	return lines
+}
+
+func (s *section) list(keys ...string) []string {
+	var items []string
+	for _, key := range keys {
+		for _, item := range s.lines(key) {
+			if item = s.unlessEmpty(s.where(key), item); item != "" {
+				items = append(items, item)
+			}
+		}
+	}
+	return items
+}
+
+func (s *section) fixedList(key string) []string {
+	items := s.list(key)
+	for i, item := range items {
+		items[i] = s.fix(s.where(key), item)
+	}
+	return items
+}
+
+// pair is an entry of a mapping of texts.
+type pair struct {
+	key, text string
+	at        place
+}
+
+// pairs returns a mapping, joined with the blocks {key, value} of the singular name if there is one.
+func (s *section) pairs(key, singular string) []pair {
+	var pairs []pair
+	for _, f := range s.rawFields(key) {
+		pairs = append(pairs, pair{s.fix(f.at, s.interpolate(f.at, f.key, s.scope)), s.scalar(key, f.value), f.at})
+	}
+	for _, entry := range s.entries(singular) {
+		block := s.open(singular, entry, s.scope)
+		pairs = append(pairs, pair{block.fixed("key") + block.fixed("name"), block.text("value"), entry.at})
+		block.finish()
+	}
+	return pairs
+}
+
+// put writes text that came from the setting named from, unless it is empty.
+func (s *section) put(to draft.Map, key, from, text string) {
+	if text != "" {
+		s.putAt(to, key, s.where(from), text)
+	}
+}
+
+func (s *section) putAt(to draft.Map, key string, at place, text string) {
+	node := draft.Text(s.spell(at, text))
+	s.origins[node] = at
+	to.Set(key, node)
+}
+
+func (s *section) putList(to draft.Map, key, from string, items []string) {
+	var spelt []string
+	for _, item := range items {
+		spelt = append(spelt, s.spell(s.where(from), item))
+	}
+	if to.List(key, spelt...); len(spelt) > 0 {
+		s.origins[to.Get(key)] = s.where(from)
+	}
+}
+
+func (s *section) putPairs(to draft.Map, key string, pairs []pair) {
+	for _, p := range pairs {
+		s.putAt(to.Map(key), s.spell(p.at, p.key), p.at, p.text)
+	}
+}
+
+// carry writes the setting named from as key.
+func (s *section) carry(to draft.Map, key, from string) { s.put(to, key, from, s.text(from)) }
+
+// carryNumber is carry for a number, where 0 means that it is not set.
+func (s *section) carryNumber(to draft.Map, key, from string) {
+	if text := s.text(from); text != "" && text != "0" {
+		s.put(to, key, from, text)
+		to.Get(key).Tag = ""
+	}
+}
+
+// locate finds a file as Packer does, from the current folder, or else from the template's.
+// It returns the path to write, which starts at the template's folder, and the absolute one.
+func (s *section) locate(key, text string) (written, absolute string) {
+	if text == "" || strings.Contains(s.peek(text), mark) && !s.holdsSecret(text) {
+		return text, ""
+	}
+	written = s.peek(text)
+	absolute, _ = source.Resolve(s.cwd, written)
+	beside, _ := source.Resolve(s.dir, written)
+	if _, err := os.Stat(absolute); errors.Is(err, fs.ErrNotExist) {
+		absolute = beside
+	}
+	if _, err := os.Stat(absolute); err != nil && s.direct {
+		s.refuse(s.where(key), "%s: there is no %s, in this folder or the template's", key, s.fix(s.where(key), text))
+	} else if err != nil {
+		s.note(s.where(key), "%s names a file that is not there yet", key)
+	}
+	if inside, ok := strings.CutPrefix(text, s.dir+"/"); ok {
+		return inside + strings.Repeat(".", max(0, 1-len(inside))), absolute
+	}
+	if absolute == beside {
+		return text, absolute
+	}
+	s.fix(s.where(key), text)
+	return s.relative(absolute), absolute
+}
+
+func (c *converter) relative(absolute string) string {
+	if path, err := filepath.Rel(c.dir, absolute); err == nil {
+		return filepath.ToSlash(path)
+	}
+	return absolute
+}
+
+// output returns a path that the build writes to, which in Packer starts at the current folder.
+func (s *section) output(key, text string) string {
+	if s.cwd == s.dir && !strings.HasPrefix(text, s.dir) {
+		return text
+	}
+	absolute, _ := source.Resolve(s.cwd, s.fix(s.where(key), text))
+	return s.relative(absolute)
+}
+
+func (s *section) carryPath(to draft.Map, key, from string) {
+	written, _ := s.locate(from, s.text(from))
+	s.put(to, key, from, written)
+}
+
+// isSet is false of a setting that is absent, empty or false.
+func (s *section) isSet(key string) bool {
+	f := s.raw(key)
+	if f.isScalar() {
+		spelt := s.peek(s.text(key))
+		return spelt != "" && spelt != "false" && spelt != "0"
+	}
+	return len(f.items)+len(f.fields) > 0
+}
+
+// skip passes over settings that say nothing about the build.
+func (s *section) skip(keys ...string) {
+	for _, key := range keys {
+		s.asked[key] = true
+	}
+}
+
+// needless notes the settings that muster has no need of, and why.
+func (s *section) needless(reason string, keys ...string) {
+	for _, key := range keys {
+		if s.isSet(key) {
+			s.note(s.where(key), "%s is left out: %s", key, reason)
+		}
+	}
+}
+
+// unsupported refuses the settings unless they are off.
+func (s *section) unsupported(reason string, keys ...string) {
+	for _, key := range keys {
+		if s.isSet(key) {
+			s.refuse(s.where(key), "%s cannot be carried over: %s", key, reason)
+		}
+	}
+}
+
+// choose maps the value of a setting to muster's word for it.
+func (s *section) choose(key string, choices map[string]string) string {
+	spelt := s.fixed(key)
+	choice, known := choices[spelt]
+	if !known && spelt != "" {
+		s.refuse(s.where(key), "%s %q cannot be carried over%s", key, spelt, source.Suggest(spelt, slices.Sorted(maps.Keys(choices))))
+	}
+	return choice
+}
+
+// rest returns the settings that nobody has asked for.
+func (s *section) rest() value {
+	return value{at: s.at, kind: mapping, fields: slices.DeleteFunc(slices.Clone(s.fields), func(f field) bool { return s.asked[f.key] })}
+}
+
+// finish refuses every setting that was not asked for, unless it is empty.
+func (s *section) finish() {
+	known := slices.Sorted(maps.Keys(s.asked))
+	for _, f := range s.rest().fields {
+		if f.kind == unset || f.kind == list && len(f.items) == 0 || f.kind == text && s.text(f.key) == "" {
+			continue
+		}
+		advice := ""
+		if source.Nearest(f.key, known) != "" {
+			advice = source.Suggest(f.key, known)
+		}
+		s.refuse(f.at, "%s of %s cannot be carried over: muster has no such setting%s", f.key, s.name, advice)
+	}
+}
+
+// appliesTo reads only and except.
+func (s *section) appliesTo(build string, all []string) bool {
+	only, except := s.fixedList("only"), s.fixedList("except")
+	for key, names := range map[string][]string{"only": only, "except": except} {
+		for _, name := range names {
+			if !slices.Contains(all, name) {
+				s.note(s.where(key), "%s names %q, which is not built%s", key, name, source.Suggest(name, all))
+			}
+		}
+	}
+	return (len(only) == 0 || slices.Contains(only, build)) && !slices.Contains(except, build)
+}
+
+// overridden returns the rest of the settings, with those that override gives for a build in their place.
+func (s *section) overridden(build string) value {
+	overrides := s.rawFields("override")
+	settings := s.rest()
+	for _, override := range overrides {
+		if override.key == build {
+			settings = overlay(settings, s.fieldsOf("override", override.value))
+		}
+	}
+	return settings
+}
+
+func overlay(settings value, fields []field) value {
+	settings.fields = append(slices.DeleteFunc(slices.Clone(settings.fields), func(old field) bool {
+		return slices.ContainsFunc(fields, func(f field) bool { return f.key == old.key })
+	}), fields...)
+	return settings
+}
