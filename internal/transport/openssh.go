@@ -8,13 +8,13 @@ import (
 )
 
 // OpenSSHOptions tells how OpenSSH gets to the same place, as ssh_config keywords with their values.
-// Each value is ready to follow its keyword on a line: quoted, and with % doubled, where ssh needs it.
+// Values have no quotes or escapes, but for ProxyCommand. A keyword with several paths is repeated.
 // Signers, passwords, a Tunnel and pinned host keys have no such form and are left out.
 func (r *Route) OpenSSHOptions() [][2]string {
 	var options [][2]string
 	add := func(keyword, value string) { options = append(options, [2]string{keyword, value}) }
-	add("HostName", noTokens(r.Host))
-	add("User", configQuote(r.User))
+	add("HostName", r.Host)
+	add("User", r.User)
 	add("Port", strconv.Itoa(r.Port))
 	if r.network != "tcp" {
 		add("AddressFamily", map[string]string{"tcp4": "inet", "tcp6": "inet6"}[r.network])
@@ -25,31 +25,27 @@ func (r *Route) OpenSSHOptions() [][2]string {
 
 	c := r.credentials
 	for _, file := range c.files {
-		add("IdentityFile", configPath(file))
+		add("IdentityFile", absolute(file))
 	}
 	for _, file := range c.certificates {
-		add("CertificateFile", configPath(file))
+		add("CertificateFile", absolute(file))
 	}
 	if c.only {
 		add("IdentitiesOnly", "yes")
 	}
 	if c.agent != "" && c.agent != defaultAgent() {
-		add("IdentityAgent", configPath(c.agent))
+		add("IdentityAgent", absolute(c.agent))
 	}
 	if r.ForwardAgent {
 		add("ForwardAgent", "yes")
 	}
 
 	if !r.login.Launched {
-		files := []string{}
 		for _, file := range r.trust.userFiles {
-			files = append(files, configPath(file))
-		}
-		if len(files) > 0 {
-			add("UserKnownHostsFile", strings.Join(files, " "))
+			add("UserKnownHostsFile", absolute(file))
 		}
 		if r.trust.alias != "" {
-			add("HostKeyAlias", configQuote(r.trust.alias))
+			add("HostKeyAlias", r.trust.alias)
 		}
 		add("StrictHostKeyChecking", map[bool]string{true: "yes", false: "accept-new"}[r.trust.strict])
 	}
@@ -66,8 +62,8 @@ func (r *Route) OpenSSHOptions() [][2]string {
 	case r.via != nil:
 		// ProxyJump could not carry the jump host's own key and known_hosts.
 		words := []string{"ssh", "-F", os.DevNull}
-		for _, option := range r.via.OpenSSHOptions() {
-			words = append(words, "-o", commandQuote(option[0]+"="+option[1]))
+		for _, line := range configLines(r.via.OpenSSHOptions()) {
+			words = append(words, "-o", commandQuote(line))
 		}
 		words = append(words, "-W", commandQuote(r.address()), commandQuote(r.via.Host))
 		add("ProxyCommand", noTokens(strings.Join(words, " ")))
@@ -77,11 +73,32 @@ func (r *Route) OpenSSHOptions() [][2]string {
 
 func noTokens(s string) string { return strings.ReplaceAll(s, "%", "%%") }
 
-func configPath(path string) string {
-	if absolute, err := filepath.Abs(path); err == nil {
-		path = absolute
+func absolute(path string) string {
+	if full, err := filepath.Abs(path); err == nil && path != os.DevNull {
+		return full
 	}
-	return configQuote(noTokens(filepath.ToSlash(path)))
+	return path
+}
+
+// configLines spells options out for ssh -o.
+func configLines(options [][2]string) []string {
+	var lines []string
+	for i, option := range options {
+		keyword, value := option[0], option[1]
+		switch {
+		case keyword == "ProxyCommand":
+		case keyword == "HostName" || keyword == "IdentityAgent" || strings.HasSuffix(keyword, "File"):
+			value = configQuote(noTokens(filepath.ToSlash(value)))
+		default:
+			value = configQuote(value)
+		}
+		if keyword == "UserKnownHostsFile" && options[i-1][0] == keyword { // ssh reads only the first such line
+			lines[len(lines)-1] += " " + value
+		} else {
+			lines = append(lines, keyword+"="+value)
+		}
+	}
+	return lines
 }
 
 func configQuote(s string) string {

@@ -46,6 +46,9 @@ const maxJumps = 10
 // String gives user@host:port.
 func (r *Route) String() string { return r.User + "@" + r.address() }
 
+// Login returns the login that the route was resolved from.
+func (r *Route) Login() Login { return r.login }
+
 // Server is the same for routes that reach the same sshd.
 func (r *Route) Server() string {
 	switch {
