@@ -1,5 +1,13 @@
 package config
 
+import (
+	"encoding/hex"
+	"fmt"
+	"net/url"
+	"strconv"
+	"strings"
+)
+
 // Sandbox describes throwaway machines in namespaces on this computer.
 type Sandbox struct {
 	Image string `yaml:"image" path:"file" doc:"An archive that bake made of a sandbox."`
@@ -7,11 +15,11 @@ type Sandbox struct {
 
 // QEMU describes virtual machines on this computer.
 type QEMU struct {
-	Image    string `yaml:"image" required:"true" doc:"A disk image: a path, or a URL with a checksum."`
+	Image    string `yaml:"image" path:"file-or-url" required:"true" doc:"A disk image: a path, or a URL with a checksum."`
 	Checksum string `yaml:"checksum" doc:"sha256:HEX or sha512:HEX of the image."`
 	Kernel   string `yaml:"kernel" path:"file" doc:"A kernel to boot, for a disk without a boot loader."`
 	Initrd   string `yaml:"initrd" path:"file" doc:"That kernel's initrd."`
-	Append   string `yaml:"append" doc:"That kernel's command line."`
+	Append   string `yaml:"append" doc:"That kernel's command line. The default takes the whole disk as the root."`
 	Arch     string `yaml:"arch" enum:"x86_64,aarch64" doc:"The guest's architecture. The default is this computer's."`
 	Firmware string `yaml:"firmware" path:"file" doc:"UEFI firmware, for an image that needs it."`
 	CPUs     int    `yaml:"cpus" default:"2" doc:"Virtual CPUs."`
@@ -20,4 +28,85 @@ type QEMU struct {
 	Accel    string `yaml:"accel" enum:"auto,kvm,hvf,whpx,tcg" default:"auto" doc:"The accelerator. tcg is software emulation."`
 	Isolated bool   `yaml:"isolated" doc:"Cut the guest off from every network. Forwarded ports still work."`
 	Ports    List   `yaml:"ports" doc:"Guest ports to forward on loopback, as GUEST or HOST:GUEST."`
+}
+
+func (q *QEMU) check() []mistake {
+	var mistakes []mistake
+	note := func(key string, err error) {
+		if err != nil {
+			mistakes = append(mistakes, mistake{key, key + ": " + err.Error()})
+		}
+	}
+	if q.Remote() {
+		if u, err := url.Parse(q.Image); err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" {
+			mistakes = append(mistakes, mistake{"image", "image is a path, or a URL that starts with https:// or http://"})
+		} else if q.Checksum == "" {
+			mistakes = append(mistakes, mistake{"image", "an image from a URL needs a checksum: sha256:HEX or sha512:HEX"})
+		}
+	}
+	if q.Checksum != "" {
+		_, _, err := q.Digest()
+		note("checksum", err)
+	}
+	if q.Kernel == "" && q.Initrd+q.Append != "" {
+		mistakes = append(mistakes, mistake{"", "initrd and append need a kernel"})
+	}
+	if q.CPUs < 1 || q.CPUs > 255 {
+		mistakes = append(mistakes, mistake{"cpus", "cpus is a number from 1 to 255"})
+	}
+	_, err := Mebibytes(q.Memory)
+	note("memory", err)
+	if q.DiskSize != "" {
+		_, err := Mebibytes(q.DiskSize)
+		note("disk_size", err)
+	}
+	_, err = q.Forwards()
+	note("ports", err)
+	return mistakes
+}
+
+// Remote reports whether Image is a URL.
+func (q *QEMU) Remote() bool { return strings.Contains(q.Image, "://") }
+
+// Digest takes Checksum apart. The sum is in lower case.
+func (q *QEMU) Digest() (algorithm, sum string, err error) {
+	algorithm, sum, _ = strings.Cut(strings.ToLower(q.Checksum), ":")
+	raw, err := hex.DecodeString(sum)
+	if err != nil || (algorithm != "sha256" || len(raw) != 32) && (algorithm != "sha512" || len(raw) != 64) {
+		return "", "", fmt.Errorf("%.150q is neither sha256: with 64 hex digits nor sha512: with 128", q.Checksum)
+	}
+	return algorithm, sum, nil
+}
+
+// Forwards maps each guest port in Ports to this computer's, which is 0 where any will do.
+func (q *QEMU) Forwards() (map[int]int, error) {
+	forwards, taken := map[int]int{}, map[uint64]bool{}
+	for _, text := range q.Ports {
+		hostText, guestText, fixed := strings.Cut(text, ":")
+		if !fixed {
+			hostText, guestText = "0", text
+		}
+		host, hostErr := strconv.ParseUint(hostText, 10, 16)
+		guest, guestErr := strconv.ParseUint(guestText, 10, 16)
+		if hostErr != nil || guestErr != nil || guest == 0 {
+			return nil, fmt.Errorf("%.40q is neither GUEST nor HOST:GUEST, with ports from 1 to 65535", text)
+		}
+		if _, twice := forwards[int(guest)]; twice || taken[host] {
+			return nil, fmt.Errorf("%q names a port that is forwarded already", text)
+		}
+		forwards[int(guest)], taken[host] = int(host), host != 0
+	}
+	return forwards, nil
+}
+
+// Mebibytes reads a size such as 512M, 1.5G or 1TiB.
+func Mebibytes(size string) (int64, error) {
+	text := strings.TrimSuffix(strings.TrimSuffix(strings.ToUpper(size), "B"), "I")
+	for unit, factor := range map[string]float64{"M": 1, "G": 1 << 10, "T": 1 << 20} {
+		number, hasUnit := strings.CutSuffix(text, unit)
+		if value, err := strconv.ParseFloat(strings.TrimSpace(number), 64); hasUnit && err == nil && value*factor >= 1 && value*factor <= 1<<30 {
+			return int64(value * factor), nil
+		}
+	}
+	return 0, fmt.Errorf("%.40q is not a size with a unit, such as 512M or 4G", size)
 }

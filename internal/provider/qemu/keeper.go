@@ -1,0 +1,123 @@
+package qemu
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/provider/local"
+)
+
+// This only compares argv[0].
+func init() { local.PlayKeeper(name, keep) }
+
+// The files in a machine's folder.
+const (
+	diskFile = "disk.qcow2"
+	baseFile = "base.img"
+	seedFile = "seed.iso"
+)
+
+func keep(keeper *local.Keeper, spec spec) error {
+	if keeper.FirstBoot() {
+		metaData := fmt.Appendf(nil, "instance-id: %q\nlocal-hostname: %q\n", spec.Instance, spec.Hostname)
+		if err := errors.Join(createDisk(spec.Base, spec.DiskMiB), os.WriteFile(seedFile, seed(metaData, spec.UserData), 0o600)); err != nil {
+			return err
+		}
+	}
+	if err := spec.Base.checkUnchanged(); err != nil {
+		return err
+	}
+	// Another program can take a port between the moment it is found free and QEMU's start.
+	for tries := 1; ; tries++ {
+		_, last := keeper.Endpoint()
+		ports, err := choosePorts(spec.Forwards, last)
+		if err != nil {
+			return err
+		}
+		if err := run(keeper, spec, ports); err == nil || tries == 5 || !strings.Contains(err.Error(), "host forwarding rule") {
+			return err
+		}
+	}
+}
+
+// choosePorts keeps to the last ones where it can.
+func choosePorts(forwards, last map[int]int) (map[int]int, error) {
+	listen := func(port int) (net.Listener, error) {
+		return net.Listen("tcp4", net.JoinHostPort(loopback, strconv.Itoa(port)))
+	}
+	ports := map[int]int{}
+	for guest, host := range forwards {
+		listener, err := listen(max(host, last[guest]))
+		if err != nil && host == 0 {
+			listener, err = listen(0)
+		}
+		if err != nil {
+			return nil, fault.WithHint(fmt.Errorf("cannot forward port %d: %w", guest, err),
+				"under ports, name another port of this computer, or only the guest's")
+		}
+		defer listener.Close()
+		ports[guest] = listener.Addr().(*net.TCPAddr).Port
+	}
+	return ports, nil
+}
+
+// run speaks QMP on QEMU's standard streams, which needs no socket that others could reach.
+func run(keeper *local.Keeper, spec spec, ports map[int]int) error {
+	replies, replier, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer replies.Close()
+	defer replier.Close()
+	cmd := exec.Command(spec.Hardware.Program, spec.Hardware.arguments(spec.Hostname, local.ConsoleFile, ports)...)
+	cmd.Stdout, cmd.Stderr = replier, os.Stderr
+	commands, err := cmd.StdinPipe()
+	if err != nil {
+		return err
+	}
+	execute := func(command string) { fmt.Fprintf(commands, "{\"execute\": %q}\n", command) }
+	console, err := os.Stat(local.ConsoleFile)
+	if err != nil {
+		return err
+	}
+	awaitBoot := func() error {
+		replier.Close()
+		execute("qmp_capabilities")
+		// QEMU answers only once it has built the whole machine.
+		for decoder := json.NewDecoder(replies); ; {
+			var reply struct{ Return json.RawMessage }
+			if err := decoder.Decode(&reply); err != nil {
+				return fmt.Errorf("QEMU did not start: %s", consoleSince(console.Size()))
+			}
+			if reply.Return != nil {
+				go func() { _, _ = io.Copy(io.Discard, replies) }()
+				return nil
+			}
+		}
+	}
+	asked, err := keeper.Run(local.Guest{Cmd: cmd, Address: loopback, Ports: ports, AwaitBoot: awaitBoot, PowerButton: func() { execute("system_powerdown") }})
+	switch {
+	case asked || err != nil:
+		return err
+	case cmd.ProcessState.Success():
+		return errors.New("the machine powered itself off")
+	}
+	return fmt.Errorf("QEMU ended: %s", cmd.ProcessState)
+}
+
+func consoleSince(offset int64) string {
+	info, err := os.Stat(local.ConsoleFile)
+	if err != nil {
+		return err.Error()
+	}
+	text, _ := local.Tail(local.ConsoleFile, min(2000, info.Size()-offset))
+	return strings.TrimSpace(text)
+}
