@@ -85,7 +85,7 @@ A COMMAND of one word is a line for /bin/sh. Several words are passed on as they
 					if command.Title, command.Script, err = whatToRun(ctx, script, words); err != nil {
 						return err
 					}
-					command.OneHost = a.console.Raw
+					command.OneHost = a.console.Raw && !a.console.JSON
 					return adhoc.Run(ctx, options, command)
 				},
 			})
@@ -102,7 +102,6 @@ A COMMAND of one word is a line for /bin/sh. Several words are passed on as they
 	f.BoolVar(&a.console.Raw, "raw", false, "write one host's stdout byte for byte to a file or pipe")
 	registerRollout(cmd, &command.Batch, &command.MaxFailures)
 	flags.register(cmd)
-	cmd.MarkFlagsMutuallyExclusive("raw", "json")
 	return cmd
 }
 
