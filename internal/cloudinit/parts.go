@@ -15,7 +15,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/goccy/go-yaml"
+	"go.yaml.in/yaml/v4"
 )
 
 // The types of Part that muster tells apart.
@@ -160,8 +160,8 @@ func setsKey(parts []Part, key string) bool {
 		if part.Type != TypeConfig && part.Type != TypeTemplate {
 			return false
 		}
-		var config map[string]yaml.RawMessage
-		if part.Type == TypeConfig && yaml.UnmarshalWithOptions(part.Content, &config, yaml.AllowDuplicateMapKey()) == nil {
+		var config map[string]yaml.Node
+		if part.Type == TypeConfig && yaml.Unmarshal(part.Content, &config) == nil {
 			_, found := config[key]
 			return found
 		}

@@ -50,6 +50,8 @@ type Provider struct {
 	mutex sync.Mutex
 	// admitted is the rules last given to each group's security group, by its name.
 	admitted map[string]string
+	// addressKinds is each group's "address" as the file now has it, which outranks its instances' tags.
+	addressKinds map[string]string
 	// spotFaults is what the spot requests of dead instances said, by request.
 	spotFaults map[string]string
 	// kept holds the images and snapshots that have left their stacks, which a lagging read may not show.
@@ -106,13 +108,14 @@ func New(settings aws.Config, location provider.Location) *Provider {
 		location.SettleTime = defaultSettleTime
 	}
 	return &Provider{
-		api:        ec2.NewFromConfig(settings),
-		ssm:        ssm.NewFromConfig(settings),
-		sts:        sts.NewFromConfig(settings),
-		location:   location,
-		admitted:   map[string]string{},
-		spotFaults: map[string]string{},
-		kept:       map[string]bool{},
+		api:          ec2.NewFromConfig(settings),
+		ssm:          ssm.NewFromConfig(settings),
+		sts:          sts.NewFromConfig(settings),
+		location:     location,
+		admitted:     map[string]string{},
+		addressKinds: map[string]string{},
+		spotFaults:   map[string]string{},
+		kept:         map[string]bool{},
 	}
 }
 

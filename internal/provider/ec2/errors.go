@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -74,6 +75,9 @@ func classify(action string, err error) error {
 	if missing, ok := errors.AsType[credentialsError](err); ok {
 		return provider.Classify(provider.Permanent, fault.WithHint(missing,
 			"log in (for example with aws sso login), or set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"))
+	}
+	if unsent, ok := errors.AsType[*url.Error](err); ok {
+		return fmt.Errorf("%s: no answer from %s: %w", action, unsent.URL, unsent.Err)
 	}
 	answer, ok := errors.AsType[smithy.APIError](err)
 	if !ok {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -54,14 +55,15 @@ func (p *Provider) Find(ctx context.Context, query provider.Query) ([]provider.R
 	return resources, joinDistinct(errs)
 }
 
-// joinDistinct keeps one error for each code, since bad credentials fail every call alike.
+// joinDistinct keeps one error for each cause, since bad credentials or a lost network fail every call alike.
 func joinDistinct(errs []error) error {
 	seen := map[string]bool{}
 	return errors.Join(slices.DeleteFunc(errs, func(err error) bool {
 		if err == nil {
 			return true
 		}
-		key := cmp.Or(codeOf(err), err.Error())
+		_, key, _ := strings.Cut(err.Error(), ": ")
+		key = cmp.Or(codeOf(err), key)
 		repeated := seen[key]
 		seen[key] = true
 		return repeated

@@ -174,6 +174,7 @@ func summary(rules []rule) string { return "[" + strings.Join(convert(rules, rul
 
 // Refresh implements provider.Refresher: it follows the caller to a new address. It makes no group.
 func (p *Provider) Refresh(ctx context.Context, request provider.Request) error {
+	p.noteAddressKind(request)
 	if !needsOwnSecurityGroup(request.Group.EC2) {
 		return nil
 	}

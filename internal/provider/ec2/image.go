@@ -148,7 +148,7 @@ func (p *Provider) imageTags(ctx context.Context, source provider.Resource, spec
 	if source.Kind == provider.KindImage {
 		created = origin.Created
 	}
-	t := tags(spec.Tags).with(stackTags(source.Stack, cmp.Or(source.Group, origin.Group), created, origin.Expires))
+	t := tags(spec.Tags).with(stackTags(source.Stack, cmp.Or(source.Group, origin.Group), created, cmp.Or(source.Expires, origin.Expires)))
 	t[tagBakedBy] = source.Stack.ID
 	if from[tagUser] != "" {
 		t[tagUser] = from[tagUser]

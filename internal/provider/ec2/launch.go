@@ -68,7 +68,7 @@ func (l *launcher) input(order provider.Order) (*ec2.RunInstancesInput, error) {
 	}
 	input := &ec2.RunInstancesInput{
 		ClientToken:         &order.Token,
-		MinCount:            aws.Int32(1),
+		MinCount:            new(int32(min(len(order.Machines), leastShare))),
 		MaxCount:            new(int32(len(order.Machines))),
 		ImageId:             l.image.ImageId,
 		InstanceType:        types.InstanceType(order.Choice.Type),

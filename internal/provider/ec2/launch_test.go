@@ -104,11 +104,11 @@ func TestALostReplyIsSettledByTheSameOrder(t *testing.T) {
 
 func TestALaunchTakesWhatCapacityThereIs(t *testing.T) {
 	r := records(t)
-	r.cloud.SetCapacity(ec2test.Pool{}, 2)
+	r.cloud.SetCapacity(ec2test.Pool{}, 12)
 	launcher := r.prepare()
-	order := orderOf(launcher, 5)
+	order := orderOf(launcher, 15)
 	for range 2 {
-		if machines := r.create(launcher, order); len(machines) != 2 {
+		if machines := r.create(launcher, order); len(machines) != 12 {
 			t.Fatalf("got %v", machines)
 		}
 	}

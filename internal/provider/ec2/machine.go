@@ -28,15 +28,20 @@ func (p *Provider) machineOf(instance types.Instance) provider.Resource {
 	machine := t.resource(provider.KindMachine, instance.InstanceId)
 	machine.Slot = int(aws.ToInt32(instance.AmiLaunchIndex))
 	machine.State = stateOf(instance)
-	machine.Address = addressOf(instance, t[tagAddress])
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	machine.Address = addressOf(instance, cmp.Or(p.addressKinds[groupName(machine.Stack.ID, machine.Group)], t[tagAddress]))
 	machine.PrivateAddress = aws.ToString(instance.PrivateIpAddress)
 	if machine.State != provider.Pending && machine.State != provider.Running {
-		p.mutex.Lock()
-		spotFault := p.spotFaults[aws.ToString(instance.SpotInstanceRequestId)]
-		p.mutex.Unlock()
-		machine.Cause = deathCause(reasonOf(instance) + spotFault)
+		machine.Cause = deathCause(reasonOf(instance) + p.spotFaults[aws.ToString(instance.SpotInstanceRequestId)])
 	}
 	return machine
+}
+
+func (p *Provider) noteAddressKind(request provider.Request) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	p.addressKinds[sharedName(request)] = cmp.Or(request.Group.EC2.Address, "public")
 }
 
 func stateOf(instance types.Instance) provider.State {

@@ -20,6 +20,9 @@ import (
 const (
 	// launchBatch is how many instances share one RunInstances.
 	launchBatch = 100
+	// leastShare is the fewest instances of a batch that are worth taking. A pool with less is about
+	// to run dry, and would fill the batch one call at a time.
+	leastShare = 10
 	// smallGroup is how many launches of one instance each fit in EC2's burst of RunInstances.
 	smallGroup = 4
 )
@@ -30,6 +33,7 @@ func (p *Provider) Prepare(ctx context.Context, request provider.Request) (provi
 	if err := l.check(); err != nil {
 		return nil, err
 	}
+	p.noteAddressKind(request)
 	rules, err := l.resolve(ctx)
 	if err != nil {
 		return nil, err
@@ -149,8 +153,10 @@ func anyVaries(texts map[string]config.Text) bool {
 
 // sharedName is for what a group's machines share. It holds the stack's id, so it is nobody else's.
 func sharedName(request provider.Request) string {
-	return "muster-" + request.Stack.ID + "-" + request.Group.Name
+	return groupName(request.Stack.ID, request.Group.Name)
 }
+
+func groupName(stackID, group string) string { return "muster-" + stackID + "-" + group }
 
 // ownKeyPair imports the first key of a type that EC2 takes, and returns "" if there is none.
 func (p *Provider) ownKeyPair(ctx context.Context, request provider.Request) (string, error) {

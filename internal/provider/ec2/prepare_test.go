@@ -198,3 +198,14 @@ func TestOpenReadsTheUsualEnvironment(t *testing.T) {
 	_, err = identify()
 	r.wantError(err, provider.Permanent, "no AWS region")
 }
+
+func TestExistingMachinesFollowAChangeOfAddressKind(t *testing.T) {
+	r := records(t)
+	machine := r.launch()
+	r.restart()
+	r.spec.Address = "private"
+	r.must(r.Refresh(t.Context(), r.request))
+	if now := r.await(machine, provider.Running); now.Address == machine.Address || now.Address != machine.PrivateAddress {
+		t.Errorf("the address went from %s to %s", machine.Address, now.Address)
+	}
+}

@@ -1,6 +1,7 @@
 package ec2
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -96,9 +97,11 @@ func loginUser(image types.Image) string {
 // whatever the image says.
 func blockDevices(image types.Image, volumes []config.EC2Volume) []types.BlockDeviceMapping {
 	devices := map[string]types.BlockDeviceMapping{}
+	sizes := map[string]*int32{}
 	for _, mapping := range image.BlockDeviceMappings {
-		if mapping.Ebs != nil {
-			devices[aws.ToString(mapping.DeviceName)] = types.BlockDeviceMapping{DeviceName: mapping.DeviceName, Ebs: &types.EbsBlockDevice{DeleteOnTermination: new(true)}}
+		if name := aws.ToString(mapping.DeviceName); mapping.Ebs != nil {
+			sizes[name] = mapping.Ebs.VolumeSize
+			devices[name] = types.BlockDeviceMapping{DeviceName: &name, Ebs: &types.EbsBlockDevice{DeleteOnTermination: new(true), VolumeSize: sizes[name]}}
 		}
 	}
 	for _, volume := range volumes {
@@ -109,7 +112,7 @@ func blockDevices(image types.Image, volumes []config.EC2Volume) []types.BlockDe
 		if volume.Ephemeral == "" {
 			mapping.Ebs = &types.EbsBlockDevice{
 				DeleteOnTermination: new(true),
-				VolumeSize:          optional(int32(volume.Size)),
+				VolumeSize:          cmp.Or(optional(int32(volume.Size)), sizes[aws.ToString(mapping.DeviceName)]),
 				VolumeType:          types.VolumeType(volume.Type),
 				Iops:                optional(int32(volume.IOPS)),
 				Throughput:          optional(int32(volume.Throughput)),

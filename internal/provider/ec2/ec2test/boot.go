@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/goccy/go-yaml"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/muster/muster/internal/cloudinit"
 	"github.com/muster/muster/internal/shell"
@@ -106,24 +106,24 @@ type account struct {
 	AuthorizedKeys    []string `yaml:"ssh_authorized_keys"`
 }
 
-func (a *account) UnmarshalYAML(unmarshal func(any) error) error {
+func (a *account) UnmarshalYAML(node *yaml.Node) error {
 	type mapping account
-	if unmarshal(&a.Name) == nil {
+	if node.Decode(&a.Name) == nil {
 		return nil
 	}
-	return unmarshal((*mapping)(a))
+	return node.Decode((*mapping)(a))
 }
 
 // command is written as a line of shell or as a list of words.
 type command string
 
-func (c *command) UnmarshalYAML(unmarshal func(any) error) error {
+func (c *command) UnmarshalYAML(node *yaml.Node) error {
 	var words []string
-	if unmarshal(&words) == nil {
+	if node.Decode(&words) == nil {
 		*c = command(shell.Join(words...))
 		return nil
 	}
-	return unmarshal((*string)(c))
+	return node.Decode((*string)(c))
 }
 
 func script(commands []command) string {
