@@ -1,0 +1,200 @@
+// Package action is what every kind of step stands on: the host, the record that makes a step run
+// exactly once, and the limits and reports that the kinds have in common.
+package action
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/muster/muster/internal/config"
+	"github.com/muster/muster/internal/event"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/job"
+	"github.com/muster/muster/internal/provider"
+	"github.com/muster/muster/internal/remote"
+	"github.com/muster/muster/internal/secret"
+	"github.com/muster/muster/internal/sshconfig"
+)
+
+// Env is what all the steps of a run share.
+type Env struct {
+	// Dir is the folder of muster.yaml.
+	Dir     string
+	Stack   provider.Stack
+	Secrets *secret.Set
+	// Access says how OpenSSH reaches each target now, in the same order.
+	Access func([]*Target) ([]sshconfig.Host, error)
+}
+
+// Target is one host, for the length of one step.
+type Target struct {
+	Name, Group string
+	Index       int
+	// Provider is "" for a host that muster did not launch.
+	Provider string
+	Remote   *remote.Host
+	Scope    config.Scope
+	Events   event.Handler
+	// Stdout and Stderr take the step's output. The caller masks and logs it.
+	Stdout, Stderr io.Writer
+	Record         Record
+}
+
+// Record is the durable memory of one step on one host. Each write is on disk when it returns.
+type Record interface {
+	// Resumed returns the last checkpoint of a run that never finished, or nil.
+	Resumed() json.RawMessage
+	// Checkpoint comes before each job. A resumed step repeats the output that followed it.
+	Checkpoint(ctx context.Context, progress json.RawMessage) error
+	// Finish stores the outcome. Only then are the job's files on the host given up.
+	Finish(ctx context.Context, outcome error) error
+	// Register notes something outside the machine that must go with it, replacing what key held.
+	Register(ctx context.Context, key string, what json.RawMessage) error
+	// Registered returns what any step of the machine has registered under key, or nil.
+	Registered(key string) json.RawMessage
+}
+
+// ErrUnsettled marks a step that muster lost sight of while it may still be running. Its record is
+// left unfinished, so that the next run attaches to it.
+var ErrUnsettled = errors.New("it may still be running")
+
+// Progress is a checkpoint. It is stored in the journal, and holds no secret.
+type Progress struct {
+	// Attempt counts the attempts that failed before this one.
+	Attempt int `json:"attempt,omitempty"`
+	// Runs counts the runs of a Chef client that this attempt has finished.
+	Runs int `json:"runs,omitempty"`
+	// Job is the job that has been started, or is about to be.
+	Job *job.Ticket `json:"job,omitempty"`
+	// Reboots means that Job reboots the host.
+	Reboots bool `json:"reboots,omitempty"`
+	// Dir holds Job's files on the host.
+	Dir string `json:"dir,omitempty"`
+	// Local means that a command was started on this computer.
+	Local bool `json:"local,omitempty"`
+	// AwaitsEndOf is the boot whose end is what the step waits for.
+	AwaitsEndOf string `json:"awaits_end_of,omitempty"`
+}
+
+// Action is one step at work on one host.
+type Action struct {
+	*Target
+	Env   Env
+	Step  config.Step
+	Title string
+	// Progress is where the step stands. In a resumed step, it is where an earlier muster left off.
+	Progress Progress
+	// Resumed says whether the step was begun by an earlier muster.
+	Resumed bool
+
+	output *tail
+	// spent are the jobs whose files can go once the next write to the record is done.
+	spent []job.Ticket
+}
+
+// New takes a step up where its record says that it stands.
+func New(env Env, step config.Step, title string, target *Target) (*Action, error) {
+	a := &Action{Target: target, Env: env, Step: step, Title: title, output: newTail(env.Secrets)}
+	if checkpoint := target.Record.Resumed(); checkpoint != nil {
+		a.Resumed = true
+		if err := json.Unmarshal(checkpoint, &a.Progress); err != nil {
+			return nil, fmt.Errorf("the journal's note of this step is unreadable (%w), so %w", err, fault.ErrOutcomeUnknown)
+		}
+	}
+	if a.Progress.Local {
+		return nil, fault.WithHint(fmt.Errorf("muster was ended while this step ran on this computer, so %w", fault.ErrOutcomeUnknown), a.rerunHint())
+	}
+	return a, nil
+}
+
+func (a *Action) rerunHint() string {
+	return fmt.Sprintf("see what it did; to run it again, use up --from %q", a.Title)
+}
+
+// Checkpoint stores the progress.
+func (a *Action) Checkpoint(ctx context.Context) error {
+	data, err := json.Marshal(a.Progress)
+	if err != nil {
+		return err
+	}
+	if err := a.Record.Checkpoint(ctx, data); err != nil {
+		return Final(err)
+	}
+	a.release()
+	return nil
+}
+
+// NextJob moves on from a job that has ended to another within the same attempt.
+func (a *Action) NextJob() {
+	a.advance(Progress{Attempt: a.Progress.Attempt, Runs: a.Progress.Runs})
+}
+
+// NextAttempt moves on from an attempt that failed.
+func (a *Action) NextAttempt(ctx context.Context) error {
+	a.advance(Progress{Attempt: a.Progress.Attempt + 1})
+	return a.Checkpoint(ctx)
+}
+
+func (a *Action) advance(next Progress) {
+	if a.Progress.Job != nil {
+		a.spent = append(a.spent, *a.Progress.Job)
+	}
+	a.Progress, a.output = next, newTail(a.Env.Secrets)
+}
+
+// Finish stores the outcome, unless it is still open, and returns it fit to be shown.
+func (a *Action) Finish(ctx context.Context, outcome error) error {
+	if errors.Is(outcome, fault.ErrOutcomeUnknown) && fault.Hint(outcome) == "" {
+		outcome = fault.WithHint(outcome, a.rerunHint())
+	}
+	outcome = a.Env.Secrets.MaskError(outcome)
+	if errors.Is(outcome, ErrUnsettled) {
+		return outcome
+	}
+	if err := a.Record.Finish(context.WithoutCancel(ctx), outcome); err != nil {
+		return errors.Join(outcome, err)
+	}
+	a.advance(Progress{})
+	a.release()
+	return outcome
+}
+
+func (a *Action) release() {
+	for _, ticket := range a.spent {
+		a.Remote.Release(ticket)
+	}
+	a.spent = nil
+}
+
+// Notify emits a Notice.
+func (a *Action) Notify(format string, args ...any) {
+	a.Events.Emit(event.Event{Kind: event.Notice, Step: a.Title, Message: fmt.Sprintf(format, args...)})
+}
+
+// Warn emits a Warning.
+func (a *Action) Warn(message, hint string) {
+	a.Events.Emit(event.Event{Kind: event.Warning, Step: a.Title, Message: message, Hint: hint})
+}
+
+type finalError struct{ error }
+
+func (e finalError) Unwrap() error { return e.error }
+
+// Final marks a failure that another attempt cannot cure.
+func Final(err error) error {
+	if err == nil {
+		return nil
+	}
+	return finalError{err}
+}
+
+// Retryable reports whether the attempt that ended in err is known to be over, and another could succeed.
+func Retryable(err error) bool {
+	_, final := errors.AsType[finalError](err)
+	_, usage := errors.AsType[*fault.UsageError](err)
+	_, lost := errors.AsType[*fault.NotReadyError](err)
+	return err != nil && !final && !usage && !lost && !errors.Is(err, fault.ErrOutcomeUnknown) && !errors.Is(err, ErrUnsettled)
+}

@@ -1,0 +1,99 @@
+package action
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/muster/muster/internal/config"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/job"
+	"github.com/muster/muster/internal/shell"
+)
+
+// Spec returns a job for script with the step's environment, folder, limits and output.
+func (a *Action) Spec(script []byte) (job.Spec, error) {
+	env, err := config.RenderMap(a.Step.Env, a.Scope)
+	if err != nil {
+		return job.Spec{}, Final(fmt.Errorf("env: %w", err))
+	}
+	stdout, stderr := a.Output()
+	return job.Spec{
+		Script: script, Env: env, Dir: a.Step.Dir, Stdout: stdout, Stderr: stderr,
+		Timeout: a.Step.Timeout, IdleTimeout: a.Step.IdleTimeout, OnSilence: a.reportSilence,
+	}, nil
+}
+
+func (a *Action) reportSilence(silentFor time.Duration, processes string) {
+	if processes != "" {
+		processes = "; it is running:\n" + processes
+	}
+	a.Notify("%s has printed nothing for %v%s", a.Title, silentFor.Round(time.Second), processes)
+}
+
+// RunJob runs the step's present job exactly once: its ticket is in the record before it starts, and a
+// ticket that is there already is followed, not started anew.
+func (a *Action) RunJob(ctx context.Context, root bool, spec job.Spec) (status int, err error) {
+	if a.Progress.Job == nil {
+		ticket, err := a.Remote.NewJob(ctx, root)
+		if err != nil {
+			return 0, err
+		}
+		a.Progress.Job = &ticket
+		if err := a.Checkpoint(ctx); err != nil {
+			return 0, err
+		}
+	}
+	status, err = a.Remote.RunJob(ctx, *a.Progress.Job, spec)
+	if errors.Is(err, fault.ErrOutcomeUnknown) && !errors.Is(err, job.ErrRebooted) && !errors.Is(err, job.ErrVanished) {
+		return status, Unsettled(err)
+	}
+	if errors.Is(err, job.ErrTimeout) || errors.Is(err, job.ErrIdle) {
+		return status, a.WithOutput(err)
+	}
+	if err != nil && status == 0 {
+		// The command succeeded and only its output was lost: another attempt would run it twice.
+		return status, Final(err)
+	}
+	return status, err
+}
+
+// Unsettled marks err as having cut muster off from a step that goes on without it.
+func Unsettled(err error) error {
+	hint := fault.Hint(err)
+	if hint != "" {
+		hint += "; "
+	}
+	return fault.WithHint(unsettledError{err}, hint+"the next up takes the step up where it stands")
+}
+
+type unsettledError struct{ error }
+
+func (e unsettledError) Unwrap() []error { return []error{e.error, ErrUnsettled} }
+
+// Tidy removes paths that a job would have removed itself, had it not been killed.
+func (a *Action) Tidy(ctx context.Context, root bool, outcome error, paths ...string) {
+	if outcome == nil || len(paths) == 0 || errors.Is(outcome, ErrUnsettled) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+	defer cancel()
+	_, err := a.Ask(ctx, root, shell.Join(append([]string{"rm", "-rf", "--"}, paths...)...))
+	if err != nil {
+		a.Warn(fmt.Sprintf("could not remove %s, which may hold secrets: %v", shell.Join(paths...), err), "")
+	}
+}
+
+// Ask returns the output of a short script that is safe to run again.
+func (a *Action) Ask(ctx context.Context, root bool, script string) (stdout []byte, err error) {
+	err = a.Remote.Do(ctx, root, func(sh *shell.Shell) error {
+		result, err := sh.Run(ctx, shell.Command{Script: script})
+		if err == nil && result.Status != 0 {
+			err = fmt.Errorf("%w: %s", &fault.ExitError{Code: result.Status}, result.Stderr)
+		}
+		stdout = result.Stdout
+		return err
+	})
+	return stdout, err
+}

@@ -1,0 +1,109 @@
+package action
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/secret"
+)
+
+// How much of a step's output its error quotes.
+const (
+	tailBytes = 2000
+	tailLines = 10
+)
+
+// tail keeps the end of both outputs. It masks first: half a secret could not be recognised later.
+type tail struct {
+	stdout, stderr io.WriteCloser
+
+	mu   sync.Mutex
+	data []byte
+}
+
+func newTail(secrets *secret.Set) *tail {
+	t := &tail{}
+	t.stdout, t.stderr = secrets.Writer(t), secrets.Writer(t)
+	return t
+}
+
+func (t *tail) Write(p []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.data = append(t.data, p[max(0, len(p)-tailBytes):]...)
+	t.data = slices.Delete(t.data, 0, max(0, len(t.data)-tailBytes))
+	return len(p), nil
+}
+
+// text returns the last lines, once the command has ended.
+func (t *tail) text() string {
+	_, _ = t.stdout.Close(), t.stderr.Close() // Write never fails
+	lines := strings.Split(strings.TrimSpace(strings.ToValidUTF8(string(t.data), "?")), "\n")
+	return strings.Join(lines[max(0, len(lines)-tailLines):], "\n")
+}
+
+// Output returns where a command's two outputs go.
+func (a *Action) Output() (stdout, stderr io.Writer) {
+	return beside(a.output.stdout, a.Stdout), beside(a.output.stderr, a.Stderr)
+}
+
+func beside(tail, log io.Writer) io.Writer {
+	if log == nil {
+		return tail
+	}
+	return io.MultiWriter(tail, log)
+}
+
+// LastOutput returns the masked end of the last command's output.
+func (a *Action) LastOutput() string { return a.output.text() }
+
+// WithOutput adds the end of the last command's output to err.
+func (a *Action) WithOutput(err error) error {
+	if text := a.LastOutput(); text != "" {
+		return fmt.Errorf("%w\n%s", err, text)
+	}
+	return err
+}
+
+// Accepts reports whether the step counts an exit status as success.
+func (a *Action) Accepts(status int) bool {
+	if len(a.Step.OKExitCodes) == 0 {
+		return status == 0
+	}
+	return slices.Contains(a.Step.OKExitCodes, status)
+}
+
+// Judge returns nil for a status that the step accepts, and else the failure with its likely cure.
+func (a *Action) Judge(status int) error {
+	if a.Accepts(status) {
+		return nil
+	}
+	return fault.WithHint(a.WithOutput(&fault.ExitError{Code: status}), a.likelyCure(status))
+}
+
+func (a *Action) likelyCure(status int) string {
+	output := strings.ToLower(a.LastOutput())
+	says := func(phrases ...string) bool {
+		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(output, phrase) })
+	}
+	onHost := a.Step.Local == ""
+	switch {
+	case status == 0:
+		return "ok_exit_codes replaces the default, so list 0 in it too"
+	case says("no space left on device"):
+		return "the disk is full"
+	case says("illegal option -o pipefail", "bad substitution", `syntax error: "(" unexpected`, "[[: not found", "source: not found"):
+		return "this needs bash, and ran in /bin/sh; add shell: bash"
+	case onHost && a.Provider == "sandbox" && says("dpkg", "apt", "setgroups", "seteuid", "chown", "useradd", "systemd", "systemctl", "operation not permitted", "permission denied", "read-only file system"):
+		return "a sandbox has no init system and, unless muster runs as root, one user and system files that it cannot change; for packages and services use qemu or a cloud"
+	case onHost && !a.Step.Sudo && says("permission denied", "are you root", "must be root", "must be run as root", "operation not permitted"):
+		return "if the step needs root, add sudo: true"
+	case onHost && says("a terminal is required", "no tty present"):
+		return "steps have no terminal for sudo to ask on; use sudo: true on the step in place of sudo in the script"
+	}
+	return ""
+}

@@ -1,0 +1,78 @@
+package action
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/job"
+)
+
+//go:embed reboot.sh
+var rebootScript []byte
+
+// Reboot reboots the host, with command or else in the usual way, and waits until it is ready again.
+func (a *Action) Reboot(ctx context.Context, command string) error {
+	spec, err := a.Spec(rebootScript)
+	if err != nil {
+		return err
+	}
+	if command != "" {
+		spec.Script, spec.Interpreter = job.UnixText([]byte(command)), []string{"/bin/sh", "-e"}
+	}
+	return a.RunRebooting(ctx, true, spec)
+}
+
+// RunRebooting runs a job that reboots the host, and waits until the host is ready in a new boot.
+func (a *Action) RunRebooting(ctx context.Context, root bool, spec job.Spec) error {
+	a.Progress.Reboots = true
+	status, err := a.RunJob(ctx, root, spec)
+	// A host on its way down ends the job with HUP, KILL or TERM, or leaves it no time for a status.
+	cutOff := errors.Is(err, job.ErrRebooted) || errors.Is(err, job.ErrVanished) ||
+		err == nil && slices.Contains([]int{129, 137, 143}, status)
+	if !cutOff {
+		if err == nil {
+			err = a.Judge(status)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return a.AwaitReboot(ctx, a.Progress.Job.BootID)
+}
+
+// AwaitReboot waits until the host is ready in a later boot than oldBootID: for as long as the step's
+// timeout, if it has one, and else for as long as for any boot.
+func (a *Action) AwaitReboot(ctx context.Context, oldBootID string) error {
+	timedOut := fmt.Errorf("%w after %v, waiting for the host to be ready in a new boot", job.ErrTimeout, a.Step.Timeout)
+	if a.Step.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, a.Step.Timeout, timedOut)
+		defer cancel()
+	}
+	for {
+		err := a.Remote.AwaitReboot(ctx, oldBootID)
+		stuck, _ := errors.AsType[*fault.NotReadyError](err)
+		switch {
+		case err == nil:
+			return nil
+		case stuck != nil && !stuck.Hopeless && a.Step.Timeout > 0:
+		case stuck != nil && stuck.Check == "reboot", errors.Is(err, timedOut) && a.isInBoot(ctx, oldBootID):
+			return Final(fault.WithHint(errors.New("the host did not reboot"), "check that the command really reboots the host, and what holds the shutdown up"))
+		default:
+			// The host may yet come back, and must not be rebooted a second time then.
+			return Unsettled(err)
+		}
+	}
+}
+
+// isInBoot reports whether the host is ready, with no shutdown under way, in that very boot.
+func (a *Action) isInBoot(ctx context.Context, bootID string) bool {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	defer cancel()
+	return a.Remote.Wait(ctx) == nil && a.Remote.BootID() == bootID
+}

@@ -1,0 +1,270 @@
+// Package ansible runs the real ansible-playbook, from this computer or on the host.
+package ansible
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/muster/muster/internal/config"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/sshconfig"
+	"github.com/muster/muster/internal/step/action"
+)
+
+var (
+	//go:embed muster_report.py
+	reportPlugin []byte
+	//go:embed askpass.sh
+	askpassScript []byte
+)
+
+// The files that muster gives to Ansible, in a private folder.
+const (
+	inventoryFile = "inventory.json"
+	varsFile      = "vars.json"
+	reportFile    = "report.json"
+	pluginFile    = "callback_plugins/muster_report.py"
+)
+
+// Check reports a missing ansible-playbook.
+func Check(env action.Env, step config.Step) error {
+	if step.Ansible.OnHost {
+		return nil
+	}
+	_, err := program(env, step.Ansible)
+	return err
+}
+
+func command(play *config.AnsibleStep) string { return cmp.Or(play.Command, "ansible-playbook") }
+
+func program(env action.Env, play *config.AnsibleStep) (string, error) {
+	name := command(play)
+	if filepath.Base(name) != name && !filepath.IsAbs(name) {
+		name = filepath.Join(env.Dir, name)
+	}
+	path, err := exec.LookPath(name)
+	if err != nil {
+		return "", fault.WithHint(err, "install Ansible (pipx install ansible-core), give its path as command, or set on_host: true")
+	}
+	return path, nil
+}
+
+// Run runs the playbook once for pending, and returns the outcome of each. The inventory holds all.
+func Run(ctx context.Context, all, pending []*action.Action) []error {
+	// The login that muster is on may no longer work, as after a step that moved sshd.
+	outcomes := make([]error, len(pending))
+	var group sync.WaitGroup
+	for i, a := range pending {
+		group.Go(func() {
+			if outcomes[i] = a.Remote.Reconnect(ctx); outcomes[i] == nil {
+				a.Remote.Disconnect() // the playbook may reboot the host, or move sshd again
+			}
+		})
+	}
+	group.Wait()
+	var ready []*action.Action
+	for i, a := range pending {
+		if outcomes[i] == nil {
+			ready = append(ready, a)
+		}
+	}
+	if len(ready) == 0 {
+		return outcomes
+	}
+	results, err := runPlaybook(ctx, all, ready)
+	for i, a := range pending {
+		outcomes[i] = cmp.Or(outcomes[i], err, results[a])
+	}
+	return outcomes
+}
+
+func runPlaybook(ctx context.Context, all, ready []*action.Action) (map[*action.Action]error, error) {
+	first := ready[0]
+	scratch, err := makeScratch()
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(scratch)
+	defer closeConnections(scratch)
+	aliases, err := writeFiles(scratch, all, ready)
+	if err != nil {
+		return nil, action.Final(err)
+	}
+	path, err := program(first.Env, first.Step.Ansible)
+	if err != nil {
+		return nil, action.Final(err)
+	}
+	cmd := exec.Command(path, arguments(first.Step.Ansible, scratch, first.Step.Ansible.Playbook, controllerOptions(first, scratch, len(ready) < len(all))...)...)
+	cmd.Env = environment(first, scratch, len(ready))
+
+	checkpoints := make([]error, len(ready))
+	var group sync.WaitGroup
+	for i, a := range ready {
+		group.Go(func() { checkpoints[i] = a.BeginLocal(ctx) })
+	}
+	group.Wait()
+	if err := cmp.Or(checkpoints...); err != nil {
+		return nil, err
+	}
+	status, err := first.RunLocal(ctx, cmd, scratch)
+	if err != nil {
+		return nil, err
+	}
+
+	data, _ := os.ReadFile(filepath.Join(scratch, reportFile))
+	r := parseReport(data)
+	results := map[*action.Action]error{}
+	for _, a := range ready {
+		results[a] = r.outcome(a, first, aliases[a], status)
+		if r != nil && a != first {
+			stdout, _ := a.Output()
+			fmt.Fprintf(stdout, "%v (Ansible's output is under %s)\n", r.Hosts[aliases[a]], first.Name)
+		}
+	}
+	return results, nil
+}
+
+// makeScratch makes a private folder whose path is fit for a socket, and for Ansible's lists of paths.
+func makeScratch() (string, error) {
+	parent := os.TempDir()
+	if runtime.GOOS != "windows" && (len(parent) > 55 || strings.ContainsAny(parent, " %:,{$\"'\\") || !filepath.IsAbs(parent)) {
+		parent = "/tmp"
+	}
+	return os.MkdirTemp(parent, "muster-")
+}
+
+// writeFiles writes all that Ansible reads from muster, and returns the hosts' names in the inventory.
+func writeFiles(scratch string, all, ready []*action.Action) (map[*action.Action]string, error) {
+	first := ready[0]
+	targets := make([]*action.Target, len(all))
+	for i, a := range all {
+		targets[i] = a.Target
+	}
+	hosts, err := first.Env.Access(targets)
+	if err != nil {
+		return nil, err
+	}
+	hosts = slices.Clone(hosts)
+	aliases := map[*action.Action]string{}
+	for i, alias := range sshconfig.Aliases(hosts) {
+		aliases[all[i]] = alias
+		hosts[i].Groups = first.Step.Ansible.Groups
+		hosts[i].Vars = withPasswords(hosts[i].Vars, all[i])
+	}
+	sshConfig, err := sshconfig.Write(scratch, hosts)
+	if err != nil {
+		return nil, err
+	}
+	var limit strings.Builder
+	for _, a := range ready {
+		limit.WriteString(aliases[a] + "\n")
+	}
+	files := map[string][]byte{
+		inventoryFile: sshconfig.Inventory(hosts, sshConfig),
+		pluginFile:    reportPlugin,
+		"limit":       []byte(limit.String() + "localhost\n"),
+		"askpass":     askpassScript,
+		"passphrase":  []byte(first.Remote.Route().Login().Passphrase),
+	}
+	if files[varsFile], err = extraVars(first.Step.Ansible.ExtraVars, all, aliases); err != nil {
+		return nil, err
+	}
+	return aliases, errors.Join(writeAll(scratch, files), os.Chmod(filepath.Join(scratch, "askpass"), 0o700))
+}
+
+func writeAll(dir string, files map[string][]byte) error {
+	for name, data := range files {
+		path := filepath.Join(dir, name)
+		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+			return err
+		}
+		if err := os.WriteFile(path, data, 0o600); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func withPasswords(vars map[string]string, a *action.Action) map[string]string {
+	with := map[string]string{}
+	for name, value := range vars {
+		with[name] = value
+	}
+	if password := a.Remote.SudoPassword(); password != "" {
+		with["ansible_become_password"] = password
+	}
+	if password := a.Remote.Route().Login().Password; password != "" && !a.Step.Ansible.OnHost {
+		with["ansible_password"] = password
+	}
+	return with
+}
+
+func controllerOptions(a *action.Action, scratch string, limited bool) []string {
+	var options []string
+	if a.Step.Sudo {
+		options = append(options, "--become")
+	}
+	if limited {
+		options = append(options, "--limit", "@"+filepath.Join(scratch, "limit"))
+	}
+	return options
+}
+
+// arguments puts the user's own last, so that they win.
+func arguments(play *config.AnsibleStep, scratch, playbook string, options ...string) []string {
+	args := append([]string{playbook, "-i", scratch + "/" + inventoryFile, "-e", "@" + scratch + "/" + varsFile}, options...)
+	if len(play.Tags) > 0 {
+		args = append(args, "--tags="+strings.Join(play.Tags, ","))
+	}
+	if len(play.SkipTags) > 0 {
+		args = append(args, "--skip-tags="+strings.Join(play.SkipTags, ","))
+	}
+	return append(args, play.Args...)
+}
+
+// environment holds what muster relies on, and defaults for what the user has not set anywhere.
+func environment(a *action.Action, scratch string, hosts int) []string {
+	settings := readSettings(a)
+	plugins := cmp.Or(settings.paths("ANSIBLE_CALLBACK_PLUGINS", "callback_plugins"), "~/.ansible/plugins/callback:/usr/share/ansible/plugins/callback")
+	env := []string{
+		"PYTHONUNBUFFERED=1",
+		"ANSIBLE_INVENTORY_UNPARSED_FAILED=1",
+		"ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED=1",
+		"ANSIBLE_CALLBACK_PLUGINS=" + plugins + ":" + filepath.Dir(filepath.Join(scratch, pluginFile)),
+		"ANSIBLE_SSH_CONTROL_PATH_DIR=" + filepath.Join(scratch, "cp"),
+		"MUSTER_ANSIBLE_REPORT=" + filepath.Join(scratch, reportFile),
+	}
+	if settings.get("ANSIBLE_FORKS", "forks") == "" {
+		env = append(env, "ANSIBLE_FORKS="+strconv.Itoa(min(max(hosts, 5), 50)))
+	}
+	if settings.get("ANSIBLE_TRANSFORM_INVALID_GROUP_CHARS", "force_valid_group_names") == "" {
+		env = append(env, "ANSIBLE_TRANSFORM_INVALID_GROUP_CHARS=ignore")
+	}
+	// Ansible refuses to start in any other encoding.
+	if locale := strings.ToLower(cmp.Or(os.Getenv("LC_ALL"), os.Getenv("LC_CTYPE"), os.Getenv("LANG"))); !strings.Contains(locale, "utf") {
+		env = append(env, "LC_ALL="+map[bool]string{true: "en_US.UTF-8", false: "C.UTF-8"}[runtime.GOOS == "darwin"])
+	}
+	if a.Remote.Route().Login().Passphrase != "" {
+		env = append(env, "SSH_ASKPASS="+filepath.Join(scratch, "askpass"), "SSH_ASKPASS_REQUIRE=force")
+	}
+	return env
+}
+
+// closeConnections ends the shared connections that Ansible would leave open for a minute.
+func closeConnections(scratch string) {
+	sockets, _ := filepath.Glob(filepath.Join(scratch, "cp", "*"))
+	for _, socket := range sockets {
+		_ = exec.Command("ssh", "-F", os.DevNull, "-S", socket, "-O", "exit", "unused").Run()
+	}
+}

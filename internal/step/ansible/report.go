@@ -1,0 +1,94 @@
+package ansible
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/step/action"
+)
+
+// report is what muster_report.py writes at the end of a playbook.
+type report struct {
+	Hosts map[string]hostReport `json:"hosts"`
+	// Unmatched are the patterns of the plays that matched no host.
+	Unmatched []string `json:"unmatched"`
+	// Aborted means that a failure stopped the playbook for all hosts.
+	Aborted bool `json:"aborted"`
+}
+
+type hostReport struct {
+	OK          int    `json:"ok"`
+	Changed     int    `json:"changed"`
+	Failures    int    `json:"failures"`
+	Unreachable int    `json:"unreachable"`
+	Skipped     int    `json:"skipped"`
+	Reason      string `json:"reason"`
+	// PassedOver means that the last play is serial, and did not come to this host.
+	PassedOver bool `json:"passed_over"`
+}
+
+func (h hostReport) String() string {
+	return fmt.Sprintf("ok=%d changed=%d unreachable=%d failed=%d skipped=%d", h.OK, h.Changed, h.Unreachable, h.Failures, h.Skipped)
+}
+
+// parseReport returns nil if Ansible ended without one, as after a syntax error.
+func parseReport(data []byte) *report {
+	var r *report
+	if json.Unmarshal(data, &r) != nil {
+		return nil
+	}
+	return r
+}
+
+func (r *report) hasFailures() bool {
+	for _, host := range r.Hosts {
+		if host.Failures+host.Unreachable > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// outcome returns how the run went for a, which the inventory calls alias. speaker has the run's output.
+func (r *report) outcome(a, speaker *action.Action, alias string, status int) error {
+	accepted := a.Accepts(status)
+	if r == nil {
+		if accepted {
+			return action.Final(fault.WithHint(errors.New("ansible-playbook ended without running the playbook"),
+				"take options such as --syntax-check and --list-tasks out of args; a command that wraps it must pass the environment on"))
+		}
+		return speaker.Judge(status)
+	}
+	host, touched := r.Hosts[alias]
+	exit := &fault.ExitError{Code: status}
+	switch {
+	case !accepted && host.Unreachable > 0:
+		return fault.WithHint(fmt.Errorf("%w: Ansible could not reach the host, at %s", exit, host.Reason), "muster ssh shows whether OpenSSH can")
+	case !accepted && host.Failures > 0:
+		return fault.WithHint(fmt.Errorf("%w: Ansible failed at %s", exit, host.Reason), pythonHint(host.Reason))
+	case !accepted && !r.hasFailures():
+		return speaker.Judge(status)
+	case !accepted && (r.Aborted || host.PassedOver || !touched):
+		return fmt.Errorf("%w: a failure on another host stopped the playbook before it was done with this one", exit)
+	// A retry is limited to the hosts that failed, and some plays may be for the others.
+	case len(r.Unmatched) > 0 && (a.Progress.Attempt == 0 || !touched):
+		return action.Final(fault.WithHint(fmt.Errorf("the play for %q matches no host", r.Unmatched[0]),
+			fmt.Sprintf("its hosts: must name all, %s or a group that the step lists under groups", a.Group)))
+	case len(r.Hosts) == 0:
+		return action.Final(fault.WithHint(errors.New("the playbook ran no task on any host"), "check the step's tags and skip_tags"))
+	case !touched:
+		a.Warn("the playbook ran no task on this host", "")
+	}
+	return nil
+}
+
+func pythonHint(reason string) string {
+	reason = strings.ToLower(reason)
+	if strings.Contains(reason, "python") && (strings.Contains(reason, "not found") || strings.Contains(reason, "no such file")) {
+		return "Ansible needs Python on the host; install python3 in an earlier run step"
+	}
+	return ""
+}

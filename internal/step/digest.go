@@ -1,0 +1,234 @@
+package step
+
+import (
+	"crypto/pbkdf2"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/muster/muster/internal/config"
+	"github.com/muster/muster/internal/step/ansible"
+)
+
+// Digest changes when the step would do something else, so that it has to run again. It is the same
+// on any computer. It leaves out how the step is named, paced and retried, and the login, which a step
+// may change. A secret counts only in a file's content: a short-lived token must not make a step new.
+//
+// Digests are stored. A setting that is not given adds nothing, so new settings leave old digests valid.
+func Digest(step config.Step, scope config.Scope) (string, error) {
+	d := &digester{scope: scope, parts: map[string]string{}}
+	d.add("kind", step.Kind())
+	if step.Run+step.Script+step.Local != "" {
+		script, err := readScript(step)
+		d.fail(err)
+		d.add("script", string(script))
+	}
+	d.add("shell", step.Shell)
+	d.add("dir", step.Dir)
+	d.flag("sudo", step.Sudo)
+	d.flag("reboots", step.Reboots)
+	for name, text := range step.Env {
+		d.add("env."+name, "="+d.render(text))
+	}
+	for i, text := range step.Args {
+		d.add(fmt.Sprint("args.", i), "="+d.render(text))
+	}
+	switch {
+	case step.File != nil:
+		d.file(step.File)
+	case step.Fetch != nil:
+		d.add("from", d.render(step.Fetch.From))
+		d.add("to", d.render(step.Fetch.To))
+	case step.Reboot != nil:
+		d.add("command", step.Reboot.Command)
+	case step.Ansible != nil:
+		d.ansible(step.Ansible)
+	case step.Chef != nil:
+		d.chef(step.Chef)
+	}
+	sum := sha256.New()
+	for _, key := range slices.Sorted(maps.Keys(d.parts)) {
+		fmt.Fprintf(sum, "%d:%s%d:%s", len(key), key, len(d.parts[key]), d.parts[key])
+	}
+	return hex.EncodeToString(sum.Sum(nil)[:16]), d.err
+}
+
+type digester struct {
+	scope config.Scope
+	parts map[string]string
+	err   error
+}
+
+func (d *digester) fail(err error) {
+	if d.err == nil {
+		d.err = err
+	}
+}
+
+func (d *digester) add(key, value string) {
+	if value != "" {
+		d.parts[key] = value
+	}
+}
+
+func (d *digester) flag(key string, set bool) {
+	if set {
+		d.add(key, "true")
+	}
+}
+
+func (d *digester) list(key string, items []string) { d.add(key, strings.Join(items, "\x00")) }
+
+// steady is the scope without what may change while the step stays the same.
+func (d *digester) steady(reference string) (string, error) {
+	if isSecret(reference) || reference == "host.user" || reference == "host.port" {
+		return "\x00" + reference, nil
+	}
+	return d.scope(reference)
+}
+
+func (d *digester) render(text config.Text) string {
+	value, err := text.Render(d.steady)
+	d.fail(err)
+	return value
+}
+
+func (d *digester) values(key string, values map[string]config.Value) {
+	for name, value := range values {
+		data, err := value.JSON(d.steady)
+		d.fail(err)
+		d.add(key+"."+name, string(data))
+	}
+}
+
+func (d *digester) file(file *config.FileStep) {
+	d.add("to", d.render(file.To))
+	d.add("mode", file.Mode)
+	d.add("owner", file.Owner)
+	if file.Content == nil {
+		d.add("name", filepath.Base(file.From))
+		d.tree("from", file.From)
+		return
+	}
+	d.add("content", d.render(*file.Content))
+	for _, reference := range file.Content.References() {
+		if isSecret(reference) {
+			value, err := d.scope(reference)
+			d.fail(err)
+			d.add(reference, fingerprint(reference, value))
+		}
+	}
+}
+
+func (d *digester) ansible(play *config.AnsibleStep) {
+	d.add("playbook", filepath.Base(play.Playbook))
+	d.values("extra_vars", play.ExtraVars)
+	d.list("tags", play.Tags)
+	d.list("skip_tags", play.SkipTags)
+	d.list("ansible.args", play.Args)
+	d.list("groups", play.Groups)
+	d.flag("on_host", play.OnHost)
+	sources, err := ansible.Sources(play.Playbook)
+	d.fail(err)
+	for _, path := range sources {
+		d.tree("source."+filepath.Base(path), path)
+	}
+}
+
+func (d *digester) chef(c *config.ChefStep) {
+	d.add("server", c.Server)
+	d.add("node_name", d.render(c.NodeName))
+	d.list("run_list", c.RunList)
+	d.add("environment", c.Environment)
+	d.add("policy_name", c.PolicyName)
+	d.add("policy_group", c.PolicyGroup)
+	d.values("attributes", c.Attributes)
+	d.list("tags", c.Tags)
+	d.add("data_bag_secret", d.render(c.DataBagSecret))
+	d.flag("no_ssl_verify", !c.SSLVerify)
+	for name, hint := range c.Hints {
+		d.flag("hints."+name, true)
+		d.values("hints."+name, hint)
+	}
+	d.add("product", c.Product)
+	d.add("version", c.Version)
+	d.add("proxy", d.render(c.Proxy))
+	if c.TrustedCerts != "" {
+		d.tree("trusted_certs", c.TrustedCerts)
+	}
+}
+
+// tree adds a file, or all that is in a folder but what changes by being used.
+func (d *digester) tree(key, root string) {
+	root, err := filepath.EvalSymlinks(root)
+	if err != nil {
+		d.fail(err)
+		return
+	}
+	d.fail(filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		content := "folder"
+		switch {
+		case entry.IsDir() && path != root && slices.Contains([]string{".muster", ".git", "__pycache__"}, entry.Name()):
+			return filepath.SkipDir
+		case entry.Type()&fs.ModeSymlink != 0:
+			content, err = os.Readlink(path)
+		case entry.Type().IsRegular():
+			content, err = hashFile(path)
+		}
+		d.add(key+filepath.ToSlash(strings.TrimPrefix(path, root)), content)
+		return err
+	}))
+}
+
+// memo spares each host of a large group the same slow hashing. Its keys decide its values.
+var memo sync.Map
+
+func remembered(key string, compute func() (string, error)) (string, error) {
+	stored, _ := memo.LoadOrStore(key, sync.OnceValues(compute))
+	value, err := stored.(func() (string, error))()
+	if err != nil {
+		memo.Delete(key)
+	}
+	return value, err
+}
+
+func hashFile(path string) (string, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return "", err
+	}
+	compute := func() (string, error) {
+		file, err := os.Open(path)
+		if err != nil {
+			return "", err
+		}
+		defer file.Close()
+		sum := sha256.New()
+		_, err = io.Copy(sum, file)
+		return string(sum.Sum(nil)), err
+	}
+	if info.Size() < 64<<10 {
+		return compute()
+	}
+	return remembered(fmt.Sprint("file ", info.Size(), info.ModTime().UnixNano(), path), compute)
+}
+
+// fingerprint tells one value of a secret from the next. It is slow and short, to be of little use for guessing.
+func fingerprint(reference, value string) string {
+	sum, _ := remembered(fmt.Sprintf("secret %x %s", sha256.Sum256([]byte(value)), reference), func() (string, error) {
+		key, err := pbkdf2.Key(sha256.New, value, []byte("muster step digest "+reference), 100_000, 16)
+		return string(key[:min(4, len(key))]), err
+	})
+	return sum
+}

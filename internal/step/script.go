@@ -1,0 +1,94 @@
+package step
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/muster/muster/internal/config"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/job"
+	"github.com/muster/muster/internal/step/action"
+)
+
+func runScript(ctx context.Context, a *action.Action) error {
+	script, err := readScript(a.Step)
+	if err != nil {
+		return action.Final(err)
+	}
+	spec, err := a.Spec(script)
+	if err != nil {
+		return err
+	}
+	spec.Interpreter = interpreter(a.Step, script)
+	if spec.Args, err = renderArgs(a); err != nil {
+		return err
+	}
+	if a.Step.Reboots {
+		return a.RunRebooting(ctx, a.Step.Sudo, spec)
+	}
+	status, err := a.RunJob(ctx, a.Step.Sudo, spec)
+	if err != nil {
+		return hintAtReboots(err)
+	}
+	return a.Judge(status)
+}
+
+func readScript(step config.Step) ([]byte, error) {
+	script := []byte(step.Run + step.Local)
+	if step.Script != "" {
+		var err error
+		if script, err = os.ReadFile(step.Script); err != nil {
+			return nil, err
+		}
+	}
+	switch {
+	case step.KeepCRLF:
+		return script, nil
+	case bytes.HasPrefix(script, []byte{0xff, 0xfe}), bytes.HasPrefix(script, []byte{0xfe, 0xff}):
+		return nil, fault.WithHint(fmt.Errorf("%s is saved as UTF-16, which no shell can read", step.Script), "save it as UTF-8")
+	case bytes.HasPrefix(script, []byte("\x7fELF")):
+		return nil, fault.WithHint(fmt.Errorf("%s is a program, not a script", step.Script), "install it with a file step, and start it with a run step")
+	}
+	return job.UnixText(script), nil
+}
+
+// interpreter returns the command that reads the script, or nil to leave that to its first line.
+// Inline lines stop at the first error, unless the user has chosen the shell's options.
+func interpreter(step config.Step, script []byte) []string {
+	words := strings.Fields(step.Shell)
+	switch {
+	case step.Script != "":
+		return words
+	case len(words) == 0 && bytes.HasPrefix(script, []byte("#!")):
+		return nil
+	case len(words) == 0:
+		return []string{"/bin/sh", "-e"}
+	case len(words) == 1 && slices.Contains([]string{"sh", "ash", "bash", "dash", "ksh", "zsh"}, path.Base(words[0])):
+		return append(words, "-e")
+	}
+	return words
+}
+
+func renderArgs(a *action.Action) ([]string, error) {
+	args := make([]string, len(a.Step.Args))
+	for i, text := range a.Step.Args {
+		var err error
+		if args[i], err = text.Render(a.Scope); err != nil {
+			return nil, action.Final(fmt.Errorf("args: %w", err))
+		}
+	}
+	return args, nil
+}
+
+func hintAtReboots(err error) error {
+	if errors.Is(err, job.ErrRebooted) {
+		return fault.WithHint(err, "if the step is meant to reboot, give it reboots: true; to run it again, use up --from")
+	}
+	return err
+}
