@@ -13,10 +13,17 @@ func (s *section) passThroughEnv(at place, script, shell string) (string, []pair
 	var out strings.Builder
 	var env []pair
 	quotes := quoting{unsure: shell != "" && !regexp.MustCompile(`(^|[/ ])(ba|da|a|k)?sh( |$)`).MatchString(shell)}
+	reopened := false
 	for i, part := range strings.Split(script, mark) {
 		if i%2 == 0 {
 			quotes.read(part)
+			if rest, closes := strings.CutPrefix(part, "'"); reopened && closes {
+				part = rest
+			} else if reopened {
+				part = "'" + part
+			}
 			out.WriteString(part)
+			reopened = false
 			continue
 		}
 		today := s.peek(reference(part))
@@ -33,7 +40,9 @@ func (s *section) passThroughEnv(at place, script, shell string) (string, []pair
 		env = append(env, pair{name, reference(part), at})
 		switch expansion := "${" + name + "}"; {
 		case quotes.inside() == '\'':
-			out.WriteString(`'"` + expansion + `"'`)
+			// The quote is opened again by the text that follows, unless that would only close it.
+			out.WriteString(`'"` + expansion + `"`)
+			reopened = true
 		case quotes.inside() != '"' && root == "secrets":
 			out.WriteString(`"` + expansion + `"`)
 		default:

@@ -1,0 +1,91 @@
+package knife
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/BurntSushi/toml"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/source"
+)
+
+// findConfig returns the config.rb or knife.rb that knife would read, or "".
+func findConfig() string {
+	folders := []string{os.Getenv("KNIFE_HOME")}
+	for dir, _ := os.Getwd(); dir != ""; dir = filepath.Dir(dir) {
+		if folders = append(folders, filepath.Join(dir, ".chef")); dir == filepath.Dir(dir) {
+			break
+		}
+	}
+	if home, err := os.UserHomeDir(); err == nil {
+		folders = append(folders, filepath.Join(home, ".chef"))
+	}
+	for _, folder := range folders {
+		for _, name := range []string{"config.rb", "knife.rb"} {
+			if _, err := os.Stat(filepath.Join(folder, name)); err == nil && folder != "" {
+				return filepath.Join(folder, name)
+			}
+		}
+	}
+	return ""
+}
+
+// readConfig takes the settings of a config.rb that are plain values. The file is Ruby, and is never run.
+func (c *converter) readConfig(path string) error {
+	text, err := source.ReadText(path)
+	if err != nil {
+		return err
+	}
+	dir, _ := filepath.Abs(filepath.Dir(path))
+	home, _ := os.UserHomeDir()
+	known := strings.NewReplacer("#{current_dir}", dir, "#{__dir__}", dir, "#{File.dirname(__FILE__)}", dir, "#{ENV['HOME']}", home, "#{Dir.home}", home)
+	assignment := regexp.MustCompile(`^(?:knife\[:(\w+)\]\s*=|(\w+)[\s(])\s*(.*)$`)
+	plain := regexp.MustCompile(`^(?:"([^"\\]*)"|'([^'\\]*)'|:(\w+)|(true|false|\d+)|\[([\w\s,"'-]*)\]|%w[({]([\w\s-]*)[)}])\)?\s*(?:#.*)?$`)
+	number := 0
+	for line := range strings.Lines(text) {
+		number++
+		parts := assignment.FindStringSubmatch(strings.TrimSpace(line))
+		if parts == nil {
+			continue
+		}
+		name, value := parts[1]+parts[2], plain.FindStringSubmatch(known.Replace(parts[3]))
+		// An indented line is inside some condition.
+		if value == nil || strings.Contains(value[1], "#{") || line[0] == ' ' || line[0] == '\t' {
+			c.unread[name] = source.Mistake{File: &source.File{Path: path}, Position: source.Position{Line: number, Column: 1},
+				Message: name + " is worked out by Ruby, which muster does not run; fill it in yourself"}.Summary()
+			delete(c.settings, name)
+			continue
+		}
+		items := strings.FieldsFunc(value[5]+value[6], func(r rune) bool { return strings.ContainsRune(` ,"'`, r) })
+		c.settings[name] = strings.Join(value[1:5], "") + strings.Join(items, ",")
+		if (name == "client_key" || name == "validation_key") && !filepath.IsAbs(c.settings[name]) && !strings.HasPrefix(c.settings[name], "~") {
+			c.settings[name] = filepath.Join(dir, c.settings[name])
+		}
+	}
+	return nil
+}
+
+// credentialsServer returns the server of a profile in ~/.chef/credentials, which the chef step reads by itself.
+func credentialsServer(profile string) (string, error) {
+	home, _ := os.UserHomeDir()
+	path := filepath.Join(home, ".chef", "credentials")
+	if _, err := os.Stat(path); err != nil {
+		return "", nil
+	}
+	text, err := source.ReadText(path)
+	if err != nil {
+		return "", err
+	}
+	var profiles map[string]struct {
+		Server string `toml:"chef_server_url"`
+	}
+	if _, err := toml.Decode(text, &profiles); err != nil {
+		return "", fault.Usagef("%s: %w", path, err)
+	}
+	chosen, _ := source.ReadText(filepath.Join(home, ".chef", "context"))
+	return profiles[cmp.Or(profile, os.Getenv("CHEF_PROFILE"), strings.TrimSpace(chosen), "default")].Server, nil
+}

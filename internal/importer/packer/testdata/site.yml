@@ -1,0 +1,2 @@
+- hosts: default
+  tasks: []
