@@ -73,6 +73,7 @@ fi
 if [ "$keys" ]; then
   set -- /etc/ssh /etc/dropbear
   for home in $homes; do set -- "$@" "$home/.ssh/"; done
+  # shellcheck disable=SC2044 # IFS is a newline.
   for path in $(find "$@" -type f -o -type l 2>/dev/null); do
     [ ! -f "$path" ] || without "$path" -F -e "$keys"
   done

@@ -20,14 +20,20 @@ m_cat=$m_path
 m_find setsid
 m_setsid=$m_path
 
+# m_detach WAY COMMAND... starts a command in a session of its own. & is the last resort, because
+# a shell has its background commands ignore INT, and dash cannot undo that.
 m_detach() {
-  if [ "$m_setsid" ]; then
-    exec "$m_setsid" "$@"
-  elif m_find perl; then
-    exec "$m_path" -MPOSIX -e 'setsid; exec @ARGV' "$@"
-  fi
-  exec "$@"
+  m_way=$1
+  shift
+  case $m_way in
+    fork) exec "$m_setsid" -f "$@" ;;
+    # The second setsid leads a process group, and so it forks.
+    twice) exec "$m_setsid" "$m_setsid" "$@" ;;
+    perl) m_find perl && exec "$m_path" -MPOSIX -e 'fork and exit; setsid; exec @ARGV' "$@" ;;
+    *) "$@" & ;;
+  esac
 }
+m_ways='fork twice perl plain'
 
 # m_make_folder PATH: the file .here tells a folder that was emptied from one where nothing ran.
 m_make_folder() {
@@ -84,13 +90,19 @@ m_start() {
   fi
   m_environment=$5
   shift 5
-  (
-    # A shell starts background commands with these two ignored.
-    trap - INT QUIT
-    eval "$m_environment"
-    m_detach /bin/sh -c "$m_wrapper" "$m_cat" "$@"
-  ) </dev/null >>"$m_job.out" 2>>"$m_job.err" 5<&- 6<&- 7>>"$m_job.state" &
-  echo "pid $!" >>"$m_job.state"
+  for m_way in $m_ways; do
+    # The wrapper answers on descriptor 8 before it runs the job. No answer, no job.
+    m_value=$(
+      eval "$m_environment"
+      m_detach "$m_way" /bin/sh -c "$m_wrapper" "$m_cat" $$ "$@" \
+        8>&1 </dev/null >>"$m_job.out" 4>>"$m_job.err" 5<&- 6<&- 7>>"$m_job.state"
+    )
+    [ "$m_value" ] && m_ways=$m_way && break
+  done
+  if [ ! "$m_value" ]; then
+    echo "muster: the host could not start the command; is its environment too large, or the host out of memory or processes?" >>"$m_job.err"
+    printf 'exit 126\nclosed\n' >>"$m_job.state"
+  fi
   m_environment=
 } 2>/dev/null
 

@@ -1,12 +1,15 @@
 # shellcheck shell=sh
-# Runs one job in a session of its own: wrapper DIR COMMAND..., with cat's path as $0, the output
-# files as stdout and stderr, and the state file as descriptor 7.
+# Runs one job in a session of its own: wrapper FOLLOWER DIR COMMAND..., with cat's path as $0, the
+# output files as descriptors 1 and 4, and the state file as 7.
 #
 # The job writes to pipes, since a program that opens /dev/stdout would truncate a file. The copiers
 # outlive a signal to the whole group, so that the job's last words are kept.
-m_copier=$0
+m_copier=$0 m_follower=$1
+shift
+echo "pid $$" >&7
+echo started >&8 || exit
 trap '' HUP INT TERM
-exec 4>&2
+exec 8>&-
 {
   {
     trap : HUP INT TERM
@@ -17,7 +20,7 @@ exec 4>&2
       (exit 126)
     fi
     echo "exit $?" >&7
-  } 2>&1 >&5 4>&- 5>&- | LC_ALL=C "$m_copier" >&4 2>/dev/null 5>&- || echo full >&7
-} 5>&1 | LC_ALL=C "$m_copier" 2>/dev/null || echo full >&7
+  } 2>&1 >&5 4>&- 5>&- | LC_ALL=C "$m_copier" >&4 5>&- || echo full >&7
+} 5>&1 | LC_ALL=C "$m_copier" || echo full >&7
 echo closed >&7
-kill -s URG "$PPID" 2>/dev/null
+kill -s URG "$m_follower"

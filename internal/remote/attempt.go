@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/muster/muster/internal/ready"
 	"github.com/muster/muster/internal/shell"
 	"github.com/muster/muster/internal/transport"
 )
@@ -15,8 +16,8 @@ type attempt struct {
 	lane   *lane
 	cancel context.CancelFunc
 	// began is zero while the attempt waits for its turn, and greeted until sshd has spoken.
-	began, greeted time.Time
-	abandoned      bool
+	began, greeted      time.Time
+	loggedIn, abandoned bool
 }
 
 // report is news of an attempt, for the race.
@@ -32,6 +33,7 @@ type stage int
 const (
 	stageBegan stage = iota
 	stageGreeted
+	stageLoggedIn
 	stageOver
 )
 
@@ -75,6 +77,7 @@ func (h *Host) try(ctx context.Context, e *entrance, options transport.DialOptio
 	if err != nil {
 		return nil, err
 	}
+	tell(stageLoggedIn)
 	sh, err := shell.Open(ctx, conn)
 	if err != nil {
 		_ = conn.Close()
@@ -96,4 +99,18 @@ func charge(err error) time.Duration {
 		return noLoginCharge
 	}
 	return 0
+}
+
+// obstacle says where an attempt hangs.
+func (a *attempt) obstacle() ready.Obstacle {
+	switch {
+	case a.loggedIn:
+		return ready.Obstacle{Check: ready.Command, Err: errors.New("the login worked, but no shell has answered yet"),
+			Hint: "a forced command, the user's login files or PAM may hang; try the login with ssh -v"}
+	case !a.greeted.IsZero():
+		return ready.Obstacle{Check: ready.Login, Err: errors.New("sshd has greeted, but the login is slow"),
+			Hint: "the host may be overloaded, or the path may drop large packets (MTU)"}
+	}
+	return ready.Obstacle{Check: ready.Connect, Err: errors.New("no answer yet"),
+		Hint: "check the address, the route to it, and that a firewall or security group lets this computer in"}
 }

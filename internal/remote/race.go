@@ -158,9 +158,8 @@ func (r *race) isFree(l *lane, due func(time.Time) bool) bool {
 	if r.once || slices.ContainsFunc(l.attempts, func(a *attempt) bool { return !r.hangs(a, patience, due) }) {
 		return false
 	}
-	if l.setback == nil || l.setback.unanswered && l.attempts[0].greeted.IsZero() {
-		r.note(l, ready.Obstacle{Check: ready.Connect, Err: errors.New("no answer yet"),
-			Hint: "check the address, the route to it, and that a firewall or security group lets this computer in"})
+	if l.setback == nil || l.setback.unanswered {
+		r.note(l, l.attempts[0].obstacle())
 	}
 	return true
 }
@@ -217,6 +216,8 @@ func (r *race) hear(ctx context.Context, news report) {
 				r.abandon(other)
 			}
 		}
+	case stageLoggedIn:
+		a.loggedIn = true
 	case stageOver:
 		r.running--
 		abandoned := a.abandoned
