@@ -9,8 +9,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/muster/muster/internal/config"
@@ -55,19 +55,11 @@ func RunTogether(ctx context.Context, env Env, step config.Step, targets []*Targ
 		}
 	}
 	for pending := all; len(pending) > 0; {
-		var results []error
-		if err := sleep(ctx, pause); err != nil {
-			results = each(pending, func(*action.Action) error { return err })
-		} else if Together(step) {
-			results = ansible.Run(ctx, all, pending)
-		} else {
-			results = each(pending, func(a *action.Action) error { return attempt(ctx, a) })
-		}
-		for i, a := range pending {
-			outcomes[place[a]] = results[i]
+		for i, result := range attemptAll(ctx, all, pending, pause) {
+			outcomes[place[pending[i]]] = result
 		}
 		again := make([]bool, len(targets))
-		each(pending, func(a *action.Action) error {
+		action.Each(pending, func(a *action.Action) error {
 			again[place[a]], outcomes[place[a]] = settle(ctx, a, outcomes[place[a]])
 			return nil
 		})
@@ -83,7 +75,7 @@ func RunTogether(ctx context.Context, env Env, step config.Step, targets []*Targ
 
 // settle follows an attempt with the start of another, or with the step's end.
 func settle(ctx context.Context, a *action.Action, result error) (again bool, outcome error) {
-	if action.Retryable(result) && a.Progress.Attempt < a.Step.Retries && ctx.Err() == nil {
+	if a.Retryable(result) && a.Progress.Attempt < a.Step.Retries && ctx.Err() == nil {
 		reason, _, _ := strings.Cut(result.Error(), "\n")
 		if result = a.NextAttempt(ctx); result == nil {
 			a.Notify("%s failed (%s); attempt %d of %d follows in %v",
@@ -97,6 +89,16 @@ func settle(ctx context.Context, a *action.Action, result error) (again bool, ou
 	return false, outcome
 }
 
+func attemptAll(ctx context.Context, all, pending []*action.Action, pause time.Duration) []error {
+	if err := sleep(ctx, pause); err != nil {
+		return slices.Repeat([]error{err}, len(pending))
+	}
+	if Together(pending[0].Step) {
+		return ansible.Run(ctx, all, pending)
+	}
+	return action.Each(pending, func(a *action.Action) error { return attempt(ctx, a) })
+}
+
 func attempt(ctx context.Context, a *action.Action) error {
 	switch step := a.Step; {
 	case step.Reboot != nil:
@@ -107,19 +109,6 @@ func attempt(ctx context.Context, a *action.Action) error {
 		return fault.Usagef("cannot run a step of kind %s", step.Kind())
 	}
 	return runScript(ctx, a)
-}
-
-func each(actions []*action.Action, do func(*action.Action) error) []error {
-	if len(actions) == 1 {
-		return []error{do(actions[0])}
-	}
-	results := make([]error, len(actions))
-	var group sync.WaitGroup
-	for i, a := range actions {
-		group.Go(func() { results[i] = do(a) })
-	}
-	group.Wait()
-	return results
 }
 
 // retryPause doubles from half a second, up to 30 seconds.

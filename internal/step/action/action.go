@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 
 	"github.com/muster/muster/internal/config"
 	"github.com/muster/muster/internal/event"
@@ -41,6 +42,8 @@ type Target struct {
 	// Stdout and Stderr take the step's output. The caller masks and logs it.
 	Stdout, Stderr io.Writer
 	Record         Record
+	// ExitCode is set by the step: the status of its last command, if it got one.
+	ExitCode *int
 }
 
 // Record is the durable memory of one step on one host. Each write is on disk when it returns.
@@ -91,6 +94,8 @@ type Action struct {
 	Resumed bool
 
 	output *tail
+	// inherited means that an earlier muster's job has not been looked at yet.
+	inherited bool
 	// spent are the jobs whose files can go once the next write to the record is done.
 	spent []job.Ticket
 }
@@ -104,6 +109,7 @@ func New(env Env, step config.Step, title string, target *Target) (*Action, erro
 			return nil, fmt.Errorf("the journal's note of this step is unreadable (%w), so %w", err, fault.ErrOutcomeUnknown)
 		}
 	}
+	a.inherited = a.Progress.Job != nil
 	if a.Progress.Local {
 		return nil, fault.WithHint(fmt.Errorf("muster was ended while this step ran on this computer, so %w", fault.ErrOutcomeUnknown), a.rerunHint())
 	}
@@ -135,6 +141,7 @@ func (a *Action) NextJob() {
 // NextAttempt moves on from an attempt that failed.
 func (a *Action) NextAttempt(ctx context.Context) error {
 	a.advance(Progress{Attempt: a.Progress.Attempt + 1})
+	a.ExitCode = nil
 	return a.Checkpoint(ctx)
 }
 
@@ -147,6 +154,9 @@ func (a *Action) advance(next Progress) {
 
 // Finish stores the outcome, unless it is still open, and returns it fit to be shown.
 func (a *Action) Finish(ctx context.Context, outcome error) error {
+	if outcome != nil && a.inherited {
+		outcome = Unsettled(outcome)
+	}
 	if errors.Is(outcome, fault.ErrOutcomeUnknown) && fault.Hint(outcome) == "" {
 		outcome = fault.WithHint(outcome, a.rerunHint())
 	}
@@ -179,6 +189,20 @@ func (a *Action) Warn(message, hint string) {
 	a.Events.Emit(event.Event{Kind: event.Warning, Step: a.Title, Message: message, Hint: hint})
 }
 
+// Each calls do for all actions at once, and returns its results in order.
+func Each(actions []*Action, do func(*Action) error) []error {
+	if len(actions) == 1 {
+		return []error{do(actions[0])}
+	}
+	results := make([]error, len(actions))
+	var group sync.WaitGroup
+	for i, a := range actions {
+		group.Go(func() { results[i] = do(a) })
+	}
+	group.Wait()
+	return results
+}
+
 type finalError struct{ error }
 
 func (e finalError) Unwrap() error { return e.error }
@@ -192,9 +216,9 @@ func Final(err error) error {
 }
 
 // Retryable reports whether the attempt that ended in err is known to be over, and another could succeed.
-func Retryable(err error) bool {
+func (a *Action) Retryable(err error) bool {
 	_, final := errors.AsType[finalError](err)
 	_, usage := errors.AsType[*fault.UsageError](err)
 	_, lost := errors.AsType[*fault.NotReadyError](err)
-	return err != nil && !final && !usage && !lost && !errors.Is(err, fault.ErrOutcomeUnknown) && !errors.Is(err, ErrUnsettled)
+	return err != nil && !a.inherited && !final && !usage && !lost && !errors.Is(err, fault.ErrOutcomeUnknown) && !errors.Is(err, ErrUnsettled)
 }

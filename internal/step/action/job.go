@@ -46,7 +46,12 @@ func (a *Action) RunJob(ctx context.Context, root bool, spec job.Spec) (status i
 		}
 	}
 	status, err = a.Remote.RunJob(ctx, *a.Progress.Job, spec)
-	if errors.Is(err, fault.ErrOutcomeUnknown) && !errors.Is(err, job.ErrRebooted) && !errors.Is(err, job.ErrVanished) {
+	a.inherited = false
+	if err == nil {
+		a.ExitCode = &status
+	}
+	_, machineGone := errors.AsType[*fault.ProviderError](err)
+	if machineGone || errors.Is(err, fault.ErrOutcomeUnknown) && !errors.Is(err, job.ErrRebooted) && !errors.Is(err, job.ErrVanished) {
 		return status, Unsettled(err)
 	}
 	if errors.Is(err, job.ErrTimeout) || errors.Is(err, job.ErrIdle) {
@@ -74,7 +79,7 @@ func (e unsettledError) Unwrap() []error { return []error{e.error, ErrUnsettled}
 
 // Tidy removes paths that a job would have removed itself, had it not been killed.
 func (a *Action) Tidy(ctx context.Context, root bool, outcome error, paths ...string) {
-	if outcome == nil || len(paths) == 0 || errors.Is(outcome, ErrUnsettled) {
+	if outcome == nil || len(paths) == 0 || a.inherited || errors.Is(outcome, ErrUnsettled) {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)

@@ -150,5 +150,8 @@ func (a *Action) RunLocal(ctx context.Context, cmd *exec.Cmd, scratch string) (s
 	if errors.Is(err, job.ErrTimeout) || errors.Is(err, job.ErrIdle) {
 		return 0, a.WithOutput(err)
 	}
+	if err == nil {
+		a.ExitCode = &status
+	}
 	return status, Final(err)
 }

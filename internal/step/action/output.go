@@ -90,7 +90,8 @@ func (a *Action) likelyCure(status int) string {
 	says := func(phrases ...string) bool {
 		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(output, phrase) })
 	}
-	onHost := a.Step.Local == ""
+	// In a sandbox every step is root, and the provider has its own advice.
+	onHost := a.Step.Local == "" && a.Provider != "sandbox"
 	switch {
 	case status == 0:
 		return "ok_exit_codes replaces the default, so list 0 in it too"
@@ -98,9 +99,7 @@ func (a *Action) likelyCure(status int) string {
 		return "the disk is full"
 	case says("illegal option -o pipefail", "bad substitution", `syntax error: "(" unexpected`, "[[: not found", "source: not found"):
 		return "this needs bash, and ran in /bin/sh; add shell: bash"
-	case onHost && a.Provider == "sandbox" && says("dpkg", "apt", "setgroups", "seteuid", "chown", "useradd", "systemd", "systemctl", "operation not permitted", "permission denied", "read-only file system"):
-		return "a sandbox has no init system and, unless muster runs as root, one user and system files that it cannot change; for packages and services use qemu or a cloud"
-	case onHost && !a.Step.Sudo && says("permission denied", "are you root", "must be root", "must be run as root", "operation not permitted"):
+	case onHost && !a.Step.Sudo && a.Step.Run+a.Step.Script != "" && says("permission denied", "are you root", "must be root", "must be run as root", "operation not permitted"):
 		return "if the step needs root, add sudo: true"
 	case onHost && says("a terminal is required", "no tty present"):
 		return "steps have no terminal for sudo to ask on; use sudo: true on the step in place of sudo in the script"

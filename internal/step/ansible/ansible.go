@@ -14,7 +14,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
+	"time"
 
 	"github.com/muster/muster/internal/config"
 	"github.com/muster/muster/internal/fault"
@@ -63,16 +63,7 @@ func program(env action.Env, play *config.AnsibleStep) (string, error) {
 // Run runs the playbook once for pending, and returns the outcome of each. The inventory holds all.
 func Run(ctx context.Context, all, pending []*action.Action) []error {
 	// The login that muster is on may no longer work, as after a step that moved sshd.
-	outcomes := make([]error, len(pending))
-	var group sync.WaitGroup
-	for i, a := range pending {
-		group.Go(func() {
-			if outcomes[i] = a.Remote.Reconnect(ctx); outcomes[i] == nil {
-				a.Remote.Disconnect() // the playbook may reboot the host, or move sshd again
-			}
-		})
-	}
-	group.Wait()
+	outcomes := action.Each(pending, func(a *action.Action) error { return a.Remote.Reconnect(ctx) })
 	var ready []*action.Action
 	for i, a := range pending {
 		if outcomes[i] == nil {
@@ -108,19 +99,15 @@ func runPlaybook(ctx context.Context, all, ready []*action.Action) (map[*action.
 	cmd := exec.Command(path, arguments(first.Step.Ansible, scratch, first.Step.Ansible.Playbook, controllerOptions(first, scratch, len(ready) < len(all))...)...)
 	cmd.Env = environment(first, scratch, len(ready))
 
-	checkpoints := make([]error, len(ready))
-	var group sync.WaitGroup
-	for i, a := range ready {
-		group.Go(func() { checkpoints[i] = a.BeginLocal(ctx) })
-	}
-	group.Wait()
-	if err := cmp.Or(checkpoints...); err != nil {
+	if err := cmp.Or(action.Each(ready, func(a *action.Action) error { return a.BeginLocal(ctx) })...); err != nil {
 		return nil, err
 	}
 	status, err := first.RunLocal(ctx, cmd, scratch)
 	if err != nil {
 		return nil, err
 	}
+
+	action.Each(ready, func(a *action.Action) error { return dropIfDead(ctx, a) })
 
 	data, _ := os.ReadFile(filepath.Join(scratch, reportFile))
 	r := parseReport(data)
@@ -133,6 +120,17 @@ func runPlaybook(ctx context.Context, all, ready []*action.Action) (map[*action.
 		}
 	}
 	return results, nil
+}
+
+// dropIfDead keeps the next step off a connection to a host that the playbook has rebooted.
+func dropIfDead(ctx context.Context, a *action.Action) error {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	_, err := a.Ask(ctx, false, ":")
+	if err != nil {
+		a.Remote.Disconnect()
+	}
+	return err
 }
 
 // makeScratch makes a private folder whose path is fit for a socket, and for Ansible's lists of paths.
