@@ -16,7 +16,7 @@ type Sandbox struct {
 // QEMU describes virtual machines on this computer.
 type QEMU struct {
 	Image    string `yaml:"image" path:"file-or-url" required:"true" doc:"A disk image: a path, or a URL with a checksum."`
-	Checksum string `yaml:"checksum" doc:"sha256:HEX or sha512:HEX of the image."`
+	Checksum string `yaml:"checksum" doc:"sha256:HEX or sha512:HEX of the image, or the URL of a list such as SHA256SUMS."`
 	Kernel   string `yaml:"kernel" path:"file" doc:"A kernel to boot, for a disk without a boot loader."`
 	Initrd   string `yaml:"initrd" path:"file" doc:"That kernel's initrd."`
 	Append   string `yaml:"append" doc:"That kernel's command line. The default takes the whole disk as the root."`
@@ -38,13 +38,13 @@ func (q *QEMU) check() []mistake {
 		}
 	}
 	if q.Remote() {
-		if u, err := url.Parse(q.Image); err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" {
+		if !isWebAddress(q.Image) {
 			mistakes = append(mistakes, mistake{"image", "image is a path, or a URL that starts with https:// or http://"})
 		} else if q.Checksum == "" {
-			mistakes = append(mistakes, mistake{"image", "an image from a URL needs a checksum: sha256:HEX or sha512:HEX"})
+			mistakes = append(mistakes, mistake{"image", "an image from a URL needs a checksum: sha256:HEX, sha512:HEX, or the URL of a list of them"})
 		}
 	}
-	if q.Checksum != "" {
+	if q.Checksum != "" && !q.ChecksumIsList() {
 		_, _, err := q.Digest()
 		note("checksum", err)
 	}
@@ -68,12 +68,20 @@ func (q *QEMU) check() []mistake {
 // Remote reports whether Image is a URL.
 func (q *QEMU) Remote() bool { return strings.Contains(q.Image, "://") }
 
-// Digest takes Checksum apart. The sum is in lower case.
+// ChecksumIsList reports whether Checksum is the URL of a list.
+func (q *QEMU) ChecksumIsList() bool { return isWebAddress(q.Checksum) }
+
+func isWebAddress(text string) bool {
+	u, err := url.Parse(text)
+	return err == nil && u.Host != "" && (u.Scheme == "https" || u.Scheme == "http")
+}
+
+// Digest takes apart a Checksum that is not a list. The sum is in lower case.
 func (q *QEMU) Digest() (algorithm, sum string, err error) {
 	algorithm, sum, _ = strings.Cut(strings.ToLower(q.Checksum), ":")
 	raw, err := hex.DecodeString(sum)
 	if err != nil || (algorithm != "sha256" || len(raw) != 32) && (algorithm != "sha512" || len(raw) != 64) {
-		return "", "", fmt.Errorf("%.150q is neither sha256: with 64 hex digits nor sha512: with 128", q.Checksum)
+		return "", "", fmt.Errorf("%.150q is not sha256: with 64 hex digits, sha512: with 128, or a URL", q.Checksum)
 	}
 	return algorithm, sum, nil
 }

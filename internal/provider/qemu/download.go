@@ -2,9 +2,6 @@ package qemu
 
 import (
 	"context"
-	"crypto/sha256"
-	"crypto/sha512"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -19,14 +16,11 @@ import (
 
 	"github.com/muster/muster/internal/config"
 	"github.com/muster/muster/internal/event"
-	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/provider"
 )
 
 // stallLimit is how long a download may bring nothing.
 const stallLimit = time.Minute
-
-var errWrongChecksum = errors.New("the checksum does not match")
 
 // obtain returns the path of the image, which matches the checksum if there is one. The cache names
 // a file after its checksum, and only once that is verified.
@@ -34,7 +28,7 @@ func (p Provider) obtain(ctx context.Context, settings *config.QEMU, events even
 	if settings.Checksum == "" && !settings.Remote() {
 		return settings.Image, nil
 	}
-	algorithm, sum, err := settings.Digest()
+	algorithm, sum, err := expectedDigest(ctx, settings)
 	if err != nil {
 		return "", err
 	}
@@ -77,26 +71,6 @@ func (p Provider) cacheDir() (string, error) {
 		}
 	}
 	return p.MakeDir("images")
-}
-
-func verify(file, algorithm, want string) error {
-	in, err := os.Open(file)
-	if err != nil {
-		return err
-	}
-	defer in.Close()
-	digest := sha256.New()
-	if algorithm == "sha512" {
-		digest = sha512.New()
-	}
-	if _, err := io.Copy(digest, in); err != nil {
-		return err
-	}
-	if got := hex.EncodeToString(digest.Sum(nil)); got != want {
-		return fault.WithHint(fmt.Errorf("%w: the image has %s:%s, not %s", errWrongChecksum, algorithm, got, want),
-			"compare it with the publisher's list; a URL with \"latest\" or \"current\" in it changes with each release")
-	}
-	return nil
 }
 
 // download goes on from the end of the file. Its Transient errors are worth another call.

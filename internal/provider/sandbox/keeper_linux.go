@@ -15,8 +15,9 @@ import (
 )
 
 const (
-	initRole = "muster-init"
-	sftpRole = "muster-sftp"
+	initRole  = "muster-init"
+	sftpRole  = "muster-sftp"
+	trialRole = "muster-trial"
 )
 
 // Each of these only compares argv[0].
@@ -24,6 +25,7 @@ func init() {
 	local.PlayKeeper(name, keep)
 	local.Play(initRole, runInit)
 	local.Play(sftpRole, serveSFTP)
+	local.Play(trialRole, tryNamespaces)
 }
 
 // What the keeper and process 1 tell each other. The signals are those of BusyBox's init.

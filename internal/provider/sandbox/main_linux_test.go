@@ -5,18 +5,25 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 	"syscall"
 	"testing"
 
 	"golang.org/x/crypto/ssh"
 
 	"github.com/muster/muster/internal/config"
+	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/provider"
 	"github.com/muster/muster/internal/provider/providertest"
 )
 
+var allowed = sync.OnceValue(Check)
+
 func open(t testing.TB, registry string) Provider {
 	t.Helper()
+	if err := allowed(); err != nil && os.Getenv(otherComputer) == "" {
+		t.Skipf("%v: %s", err, fault.Hint(err))
+	}
 	p, err := Open(t.Context(), provider.Location{Provider: name, Region: registry})
 	if err != nil {
 		t.Fatal(err)
@@ -86,6 +93,9 @@ func TestConformance(t *testing.T) {
 	})
 }
 
+// secondRun is set in the environment of the run that TestAsOrdinaryUser makes.
+const secondRun = "MUSTER_TEST_SECOND_RUN"
+
 // Root gets a different kind of sandbox, so it runs these tests again as a user without an account or a home.
 func TestAsOrdinaryUser(t *testing.T) {
 	if os.Geteuid() != 0 {
@@ -101,8 +111,8 @@ func TestAsOrdinaryUser(t *testing.T) {
 	if err := os.Chown(dir, uid, uid); err != nil {
 		t.Fatal(err)
 	}
-	cmd := exec.Command("/proc/self/exe", "-test.skip=TestConformance")
-	cmd.Dir, cmd.Env = dir, append(os.Environ(), "HOME=/nonexistent", "XDG_STATE_HOME=", "TMPDIR="+dir)
+	cmd := exec.Command("/proc/self/exe", "-test.timeout=5m")
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), "HOME=/nonexistent", "XDG_STATE_HOME=", "TMPDIR="+dir, secondRun+"=1")
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uid, Gid: uid}}
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/provider/local"
 )
 
 const otherwise = "use the qemu provider, or machines that exist already, under `hosts`"
@@ -27,6 +28,30 @@ func checkSystem() error {
 		return fault.WithHint(fmt.Errorf("a sandbox needs Linux 5.12 or later, and this is %s", release), otherwise)
 	}
 	return nil
+}
+
+// Check says whether this computer allows sandboxes, without making one.
+func Check() error {
+	if err := checkSystem(); err != nil {
+		return err
+	}
+	cmd, err := local.Self(trialRole)
+	if err != nil {
+		return err
+	}
+	cmd.SysProcAttr = namespaces()
+	if err := cmd.Run(); err != nil {
+		return explainRefusal(err)
+	}
+	return nil
+}
+
+func tryNamespaces([]string) int {
+	if os.Getpid() != 1 || mount("none", "/", "", unix.MS_REC|unix.MS_PRIVATE, "") != nil ||
+		mount("proc", "/proc", "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, "") != nil {
+		return 1
+	}
+	return 0
 }
 
 // holdsOverlays reports whether dir's file system can be the writable layer of an overlay.

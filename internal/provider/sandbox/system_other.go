@@ -15,6 +15,9 @@ func checkSystem() error {
 		"use the qemu provider for a local virtual machine, or run muster inside a Linux one, such as WSL 2 or Lima")
 }
 
+// Check says whether this computer allows sandboxes, without making one.
+func Check() error { return checkSystem() }
+
 func holdsOverlays(string) bool { return true }
 
 func homes() []string { return nil }
