@@ -99,6 +99,10 @@ func Open(ctx context.Context, location provider.Location) (provider.Provider, e
 func New(settings aws.Config, location provider.Location) *Provider {
 	settings = settings.Copy()
 	settings.Retryer = newRetryer
+	if settings.HTTPClient == nil {
+		settings.HTTPClient = awshttp.NewBuildableClient().WithTimeout(requestTimeout)
+	}
+	settings.HTTPClient = plainBodies{settings.HTTPClient}
 	if settings.Credentials != nil {
 		settings.Credentials = markedCredentials{settings.Credentials}
 	}

@@ -2,7 +2,9 @@ package ec2
 
 import (
 	"context"
+	"io"
 	"math/rand/v2"
+	"net/http"
 	"strings"
 	"sync"
 	"time"
@@ -44,6 +46,17 @@ func backoff(attempt int, _ error) (time.Duration, error) {
 func once(options *ec2.Options) {
 	options.Retryer = aws.NopRetryer{}
 	options.RetryMaxAttempts = 0
+}
+
+// plainBodies hides a request body's WriteTo. The SDK closes the body once the reply begins; if
+// net/http is still checking for its end, WriteTo then fails, and takes the reply with it.
+type plainBodies struct{ aws.HTTPClient }
+
+func (c plainBodies) Do(request *http.Request) (*http.Response, error) {
+	if _, ok := request.Body.(io.WriterTo); ok && request.Body != http.NoBody {
+		request.Body = struct{ io.ReadCloser }{request.Body}
+	}
+	return c.HTTPClient.Do(request)
 }
 
 // limits keeps each action a little under the token bucket that EC2 gives an account by default.

@@ -138,9 +138,20 @@ func (s *Server) AddBystanders(name string) []string {
 	s.keys = append(s.keys, &keyPair{object: old("key"), name: name})
 	s.addresses = append(s.addresses, &address{object: old("eipalloc"), ip: testhost.NewAddress()})
 	s.instances = append(s.instances, &instance{object: old("i"), state: "running", request: request{image: s.images[0], subnet: subnets()[0]}})
-	disk := &snapshot{old("snap"), rootDevice, "100%"}
-	s.snapshots = append(s.snapshots, disk)
-	s.images = append(s.images, &image{object: old("ami"), name: name, owner: Account, state: "available", snapshots: []*snapshot{disk}})
+	made = append(made, s.addImage(name, map[string]string{"Name": name})...)
 	slices.Sort(made)
 	return made
+}
+
+// AddImage gives the account a finished image from long ago.
+func (s *Server) AddImage(name string, tags map[string]string) {
+	s.locked(func() { s.addImage(name, tags) })
+}
+
+func (s *Server) addImage(name string, tags map[string]string) (ids []string) {
+	disk := &snapshot{s.newObject("snap", tags), rootDevice, "100%"}
+	m := &image{object: s.newObject("ami", tags), name: name, owner: Account, state: "available", snapshots: []*snapshot{disk}}
+	disk.known, m.known = time.Time{}, time.Time{}
+	s.snapshots, s.images = append(s.snapshots, disk), append(s.images, m)
+	return []string{m.id, disk.id}
 }

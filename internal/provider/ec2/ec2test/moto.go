@@ -28,7 +28,9 @@ type Moto struct {
 func StartMoto(t testing.TB) *Moto {
 	t.Helper()
 	command := exec.Command(testhost.Tool(t, "moto_server"), "--host", "127.0.0.1", "--port", "0")
-	command.Env = append(os.Environ(), "AWS_EC2_METADATA_DISABLED=true")
+	command.Env = append(os.Environ(), "AWS_EC2_METADATA_DISABLED=true",
+		// Its thousand stock images and snapshots make every listing slow.
+		"MOTO_EC2_LOAD_DEFAULT_AMIS=false")
 	log, err := command.StderrPipe()
 	if err == nil {
 		err = command.Start()
@@ -59,10 +61,10 @@ func StartMoto(t testing.TB) *Moto {
 	if err != nil {
 		t.Fatal(err)
 	}
-	images, err := m.Client.DescribeImages(t.Context(), &ec2.DescribeImagesInput{Owners: []string{ImageOwner}})
-	if err != nil || len(images.Images) == 0 {
-		t.Fatalf("moto has no Ubuntu image: %v", err)
+	image, err := m.Client.RegisterImage(t.Context(), &ec2.RegisterImageInput{Name: new("ubuntu-for-tests")})
+	if err != nil {
+		t.Fatal(err)
 	}
-	m.Subnet, m.Image = aws.ToString(subnet.Subnet.SubnetId), aws.ToString(images.Images[0].ImageId)
+	m.Subnet, m.Image = aws.ToString(subnet.Subnet.SubnetId), aws.ToString(image.ImageId)
 	return m
 }
