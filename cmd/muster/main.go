@@ -88,7 +88,7 @@ Results go to stdout and progress to stderr. The exit code is 0 when all is done
 		root.AddGroup(&cobra.Group{ID: group.id, Title: group.title})
 		for _, cmd := range group.commands {
 			cmd.GroupID = group.id
-			cmd.Flags().SortFlags, cmd.LocalFlags().SortFlags = false, false
+			cmd.Flags().SortFlags = false
 			root.AddCommand(cmd)
 		}
 	}
