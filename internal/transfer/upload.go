@@ -1,0 +1,198 @@
+// Package transfer copies files to and from hosts through their shell, without SFTP.
+package transfer
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	_ "embed"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/remote"
+	"github.com/muster/muster/internal/shell"
+)
+
+//go:embed transfer.sh
+var library string
+
+// Put is something to upload. Missing parents of To are made, and belong to Owner.
+type Put struct {
+	// From is a file or folder on this computer. If it is empty, Content is sent.
+	From    string
+	Content []byte
+	// To is the path on the host. A file goes into it if it is a folder or ends in a slash. A folder's
+	// contents go into it; what else is there stays, and folders that exist keep their mode and owner.
+	To string
+	// Mode is octal, and Owner is USER or USER:GROUP. Without them a single file keeps those of the
+	// file that it replaces; all else has its mode on this computer, less write access for others.
+	Mode, Owner string
+	Root        bool
+	Progress    func(done, total int64)
+}
+
+// Upload makes the host hold what put describes, and reports whether it had to change anything.
+// No file appears under its name before all of it has arrived and has the right hash.
+func Upload(ctx context.Context, host *remote.Host, put Put) (changed bool, err error) {
+	if put.To == "" {
+		return false, fault.Usagef("an upload needs a path on the host")
+	}
+	if put.Mode != "" {
+		mode, err := strconv.ParseUint(put.Mode, 8, 12)
+		if err != nil {
+			return false, fault.Usagef("the mode %q is not octal, like 0644", put.Mode)
+		}
+		put.Mode = fmt.Sprintf("%04o", mode)
+	}
+	if strings.HasPrefix(put.Owner, "-") {
+		return false, fault.Usagef("the owner %q is not USER or USER:GROUP", put.Owner)
+	}
+	u := &upload{Put: put, host: host}
+	var info fs.FileInfo
+	if put.From != "" {
+		if info, err = os.Stat(put.From); err != nil {
+			return false, fault.Usagef("cannot upload: %w", err)
+		}
+	}
+	switch {
+	case info == nil:
+		err = u.file(ctx, bytes.NewReader(put.Content), int64(len(put.Content)), "", 0o644)
+	case info.IsDir():
+		err = u.folder(ctx)
+	case info.Mode().IsRegular():
+		var file *os.File
+		if file, err = os.Open(put.From); err == nil {
+			defer file.Close()
+			err = u.file(ctx, file, info.Size(), filepath.Base(put.From), info.Mode())
+		}
+	default:
+		return false, fault.Usagef("cannot upload %s: it is neither a file nor a folder", put.From)
+	}
+	if err != nil {
+		return false, fmt.Errorf("cannot upload to %s: %w", put.To, err)
+	}
+	return u.changed, nil
+}
+
+type upload struct {
+	Put
+	host *remote.Host
+	// changed stays set over a lost connection, after which the host may hold all already.
+	changed bool
+}
+
+func (u *upload) file(ctx context.Context, data io.ReaderAt, size int64, name string, mode fs.FileMode) error {
+	if strings.HasSuffix(u.To, "/") {
+		if name == "" {
+			return fault.Usagef("content needs a file name, not a folder")
+		}
+		u.To, name = u.To+name, ""
+	}
+	// The hash goes ahead of the data, so that one command receives, checks and renames: there is no
+	// moment at which a staged file waits for a muster that may have died.
+	sum, err := hashOf(ctx, io.NewSectionReader(data, 0, size))
+	if err != nil {
+		return err
+	}
+	settings := assign("t_name", name, "t_sum", sum, "t_new_mode", fmt.Sprintf("%04o", defaultMode(mode)))
+	return u.host.Do(ctx, u.Root, func(sh *shell.Shell) error {
+		check := "t_check_file compare"
+		if size > shell.InlineLimit { // worth a round trip to learn whether it need be sent
+			said, err := u.run(ctx, sh, size, shell.Command{Script: settings + check})
+			if err != nil || said != "" {
+				return err
+			}
+			check = "t_check_file place"
+		}
+		_, err := u.run(ctx, sh, size, shell.Command{
+			Script:    settings + check + "; t_receive_file",
+			Stdin:     &meter{from: io.NewSectionReader(data, 0, size), total: size, report: u.Progress},
+			StdinSize: size,
+		})
+		return err
+	})
+}
+
+// run runs a command after the library and this upload's settings, and returns its output.
+func (u *upload) run(ctx context.Context, sh *shell.Shell, size int64, command shell.Command) (string, error) {
+	user, group, _ := strings.Cut(u.Owner, ":")
+	// Hosts that share a file system must not clear each other's staging folders.
+	id := sha256.Sum256([]byte(u.host.Routes()[0].Server() + "\x00" + u.To))
+	command.Script = shell.Compact(library) + assign(
+		"t_to", cmp.Or(strings.TrimRight(u.To, "/"), "/"), "t_mode", u.Mode, "t_owner", u.Owner, "t_user", user, "t_group", group,
+		"t_size", strconv.FormatInt(size, 10), "t_prefix", fmt.Sprintf(".muster-%x-", id[:6]), "t_try", rand.Text()[:8],
+	) + command.Script
+	result, err := sh.Run(ctx, command)
+	if err != nil {
+		return "", err
+	}
+	u.changed = u.changed || string(result.Stdout) == "changed\n"
+	return string(result.Stdout), explain(result, sh.Root)
+}
+
+func assign(namesAndValues ...string) string {
+	var text strings.Builder
+	for i := 0; i < len(namesAndValues); i += 2 {
+		text.WriteString(namesAndValues[i] + "=" + shell.Quote(namesAndValues[i+1]) + "\n")
+	}
+	return text.String()
+}
+
+func defaultMode(local fs.FileMode) int64 { return int64(local.Perm() &^ 0o022) }
+
+// explain gives the first of the host's complaints; the rest follow from it.
+func explain(result shell.Result, root bool) error {
+	err := result.Failure()
+	if err == nil {
+		return nil
+	}
+	said, _, _ := strings.Cut(err.Error(), "\n")
+	switch all := err.Error(); {
+	case strings.Contains(all, "No space left") || strings.Contains(all, "quota exceeded") || strings.Contains(all, "Wrote only"):
+		return fault.WithHint(fmt.Errorf("the host's disk is full: %s", said), "free some space there; a file that is replaced needs room for both copies")
+	case !root && (strings.Contains(all, "Permission denied") || strings.Contains(all, "not permitted")):
+		return fault.WithHint(errors.New(said), "add `sudo: true` to the step")
+	case strings.Contains(all, "has no tar"):
+		return fault.WithHint(errors.New(said), "install tar in an earlier step, or copy single files, which need none")
+	case strings.HasSuffix(said, "the right hash"):
+		return fault.WithHint(errors.New(said), "the file may have changed while it was sent; try again")
+	}
+	return err
+}
+
+func hashOf(ctx context.Context, data io.Reader) (string, error) {
+	hash := sha256.New()
+	for ctx.Err() == nil {
+		if _, err := io.CopyN(hash, data, 64<<20); errors.Is(err, io.EOF) {
+			return hex.EncodeToString(hash.Sum(nil)), nil
+		} else if err != nil {
+			return "", err
+		}
+	}
+	return "", context.Cause(ctx)
+}
+
+// meter reports how much has been read.
+type meter struct {
+	from        io.Reader
+	done, total int64
+	report      func(done, total int64)
+}
+
+func (m *meter) Read(p []byte) (int, error) {
+	n, err := m.from.Read(p)
+	if m.done += int64(n); m.report != nil && n > 0 {
+		m.report(m.done, m.total)
+	}
+	return n, err
+}
