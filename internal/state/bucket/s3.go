@@ -1,0 +1,106 @@
+package bucket
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/middleware"
+	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/smithy-go"
+	"github.com/aws/smithy-go/logging"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	"github.com/muster/muster/internal/fault"
+)
+
+type s3Bucket struct {
+	client *s3.Client
+	name   *string
+	// region is the bucket's, once S3 has said that it is not the configured one.
+	region atomic.Pointer[string]
+}
+
+func openS3(ctx context.Context, name string) (*s3Bucket, error) {
+	c, err := config.LoadDefaultConfig(ctx, config.WithLogger(logging.Nop{}))
+	if err == nil {
+		_, err = c.Credentials.Retrieve(ctx)
+	}
+	if err != nil {
+		return nil, fault.WithHint(fmt.Errorf("no AWS credentials: %w", err), "set AWS_PROFILE or AWS_ACCESS_KEY_ID, or run `aws sso login`")
+	}
+	return &s3Bucket{name: &name, client: s3.NewFromConfig(c, func(o *s3.Options) {
+		o.Region = cmp.Or(o.Region, "us-east-1")
+		o.UsePathStyle = o.BaseEndpoint != nil
+		o.Retryer, o.RetryMaxAttempts = aws.NopRetryer{}, 0 // a hidden retry would hide that a reply was lost
+	})}, nil
+}
+
+func (b *s3Bucket) inRegion(o *s3.Options) {
+	if region := b.region.Load(); region != nil {
+		o.Region = *region
+	}
+}
+
+func (b *s3Bucket) list(ctx context.Context, prefix string) (found []object, now time.Time, _ error) {
+	for pages := s3.NewListObjectsV2Paginator(b.client, &s3.ListObjectsV2Input{Bucket: b.name, Prefix: &prefix}); pages.HasMorePages(); {
+		page, err := pages.NextPage(ctx, b.inRegion)
+		if err != nil {
+			return nil, now, b.translate(err)
+		}
+		now, _ = middleware.GetServerTime(page.ResultMetadata)
+		for _, o := range page.Contents {
+			found = append(found, object{aws.ToString(o.Key), aws.ToInt64(o.Size), aws.ToTime(o.LastModified)})
+		}
+	}
+	return found, now, nil
+}
+
+func (b *s3Bucket) get(ctx context.Context, key string) ([]byte, error) {
+	out, err := b.client.GetObject(ctx, &s3.GetObjectInput{Bucket: b.name, Key: &key}, b.inRegion)
+	if err != nil {
+		return nil, b.translate(err)
+	}
+	defer out.Body.Close()
+	return io.ReadAll(out.Body)
+}
+
+func (b *s3Bucket) create(ctx context.Context, key string, data []byte) error {
+	_, err := b.client.PutObject(ctx, &s3.PutObjectInput{Bucket: b.name, Key: &key, Body: bytes.NewReader(data), IfNoneMatch: aws.String("*")}, b.inRegion)
+	return b.translate(err)
+}
+
+func (b *s3Bucket) remove(ctx context.Context, key string) error {
+	_, err := b.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: b.name, Key: &key}, b.inRegion)
+	return b.translate(err)
+}
+
+func (b *s3Bucket) translate(err error) error {
+	response, ok := errors.AsType[*smithyhttp.ResponseError](err)
+	if !ok || response.Response == nil || response.Response.Response == nil {
+		return err
+	}
+	var code string
+	if answer, ok := errors.AsType[smithy.APIError](err); ok {
+		code, err = answer.ErrorCode(), fmt.Errorf("%s: %s", answer.ErrorCode(), answer.ErrorMessage())
+	}
+	switch region := response.Response.Header.Get("X-Amz-Bucket-Region"); {
+	case response.HTTPStatusCode() == http.StatusPreconditionFailed:
+		return errExists
+	case code == "NoSuchKey":
+		return errAbsent
+	case code == "RequestTimeout": // sent as a 400
+		return err
+	case region != "" && region != b.client.Options().Region && b.region.CompareAndSwap(nil, &region):
+		return err
+	}
+	return classify(response.HTTPStatusCode(), err)
+}
