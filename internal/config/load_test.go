@@ -211,6 +211,10 @@ func TestMistakes(t *testing.T) {
 		variables += fmt.Sprintf("  v%d: ${{ vars.v%d }}${{ vars.v%[2]d }}\n", i+1, i)
 	}
 	for want, text := range map[string]string{
+		"line 1 is a Markdown fence":                              "```yaml\nname: x\n```",
+		"line 1 has a no-break":                                   "name:\u00a0x\ngroups: {}",
+		"line 1 is a // comment":                                  "// note\n{\n\"name\": \"x\"}",
+		"run cannot hold a NUL":                                   steps(`run: "a\0"`),
 		"the file is empty":                                       "# nothing\n",
 		`needs a value for "groups"`:                              "name: x",
 		`1:1: unknown key "group" in the file; did you`:           "group: {}",

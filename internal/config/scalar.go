@@ -23,6 +23,9 @@ func (d *decoder) spelling(n *node, f field) (string, bool) {
 	case listNode:
 		return "", d.refuse(n, "%s takes a single value here, not a list; text that starts with [ needs quotes", f.key)
 	}
+	if f.key != "content" && strings.Contains(n.text, "\x00") {
+		return "", d.refuse(n, "%s cannot hold a NUL character", f.key)
+	}
 	return n.text, true
 }
 

@@ -76,14 +76,14 @@ func (r *reader) syntaxError(err error) {
 		message += fmt.Sprintf(" (%s from line %d)", syntax.ContextMsg, start.Line)
 	}
 	line := r.file.Line(at.Line)
-	indent := line[:len(line)-len(strings.TrimLeft(line, " \t\u00a0"))]
+	indent := line[:len(line)-len(strings.TrimLeft(line, " \t"))]
 	switch {
 	case strings.Contains(message, "max depth"):
 		r.tooDeep(at)
 	case strings.Contains(indent, "\t"):
 		message = "YAML is indented with spaces, and here is a tab"
-	case strings.Contains(indent, "\u00a0"):
-		message = "this line is indented with no-break spaces, as copied from a web page; type them again"
+	case r.file.Pasted(at.Line) != "":
+		message += r.file.Pasted(at.Line)
 	case strings.Contains(message, "anchor"):
 		message += "; text that starts with * or & needs quotes"
 	case strings.Contains(line, "${{") && strings.Contains(message, "','"):

@@ -159,7 +159,7 @@ func parseJSON(file *source.File) (*tree, error) {
 		if strings.HasSuffix(file.Path, ".yml") || strings.HasSuffix(file.Path, ".yaml") {
 			return nil, nil
 		}
-		return nil, source.Report(source.Mistake{File: file, Position: at, Message: "this is not valid JSON: " + err.Error()})
+		return nil, source.Report(source.Mistake{File: file, Position: at, Message: "this is not valid JSON: " + err.Error() + file.Pasted(at.Line)})
 	}
 	t := newTree()
 	for key, raw := range top {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/muster/muster/internal/importer/draft"
+	"github.com/muster/muster/internal/source"
 )
 
 func (s *section) amazonEBS(group, image draft.Map) {
@@ -77,7 +78,10 @@ func (s *section) amazonCredentials() {
 		"shared_credentials_file": "AWS_SHARED_CREDENTIALS_FILE", "custom_endpoint_ec2": "AWS_ENDPOINT_URL",
 	} {
 		if given := s.peek(s.scalar(key, s.raw(key).value)); given != "" && given != os.Getenv(name) {
-			s.refuse(s.where(key), "%s cannot be carried over; give it in the environment variable %s, or in a profile", key, name)
+			// The line is not quoted, since it may hold the key.
+			at := s.where(key)
+			at.file = &source.File{Path: at.file.Path}
+			s.refuse(at, "%s cannot be carried over; give it in the environment variable %s, or in a profile", key, name)
 		}
 	}
 	s.unsupported("put the role in a profile of the AWS configuration", "assume_role", "mfa_code")

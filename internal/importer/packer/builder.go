@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net"
+	"os"
 	"strings"
 
 	"github.com/muster/muster/internal/config"
@@ -77,9 +78,13 @@ func (s *section) communicator(group draft.Map) {
 	if certificate := s.text("ssh_certificate_file"); certificate != "" && certificate != s.text("ssh_private_key_file")+"-cert.pub" {
 		s.refuse(s.where("ssh_certificate_file"), "muster finds a certificate beside its key; name it KEY-cert.pub")
 	}
-	// Packer forwards the agent unless told not to, but only a template that names the agent is taken to rely on that.
+	// Packer forwards whatever agent there is. A printed file does so only if the template speaks of the agent.
 	forwarding := s.tristate("ssh_disable_agent_forwarding")
-	ssh.Flag("forward_agent", s.flag("ssh_agent_auth") && forwarding != "true" || forwarding == "false")
+	hasAgent := s.flag("ssh_agent_auth") || forwarding == "false"
+	if s.direct {
+		hasAgent = os.Getenv("SSH_AUTH_SOCK") != ""
+	}
+	ssh.Flag("forward_agent", forwarding != "true" && hasAgent)
 
 	host, user, port := s.text("ssh_bastion_host"), s.text("ssh_bastion_username"), s.text("ssh_bastion_port")
 	if host != "" {

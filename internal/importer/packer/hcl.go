@@ -35,7 +35,8 @@ func (h *hclReader) place(r hcl.Range) place {
 func mistakesOf(file *source.File, diagnostics hcl.Diagnostics) []source.Mistake {
 	var mistakes []source.Mistake
 	for _, d := range diagnostics {
-		mistakes = append(mistakes, placeOf(file, *cmp.Or(d.Subject, &hcl.Range{})).say(d.Summary+": "+d.Detail))
+		at := placeOf(file, *cmp.Or(d.Subject, &hcl.Range{}))
+		mistakes = append(mistakes, at.say(d.Summary+": "+strings.TrimSuffix(d.Detail, ".")+file.Pasted(at.Line)))
 	}
 	return mistakes
 }

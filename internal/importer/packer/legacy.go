@@ -33,7 +33,8 @@ func (c *converter) readJSON(path string) (value, error) {
 	}
 	file := &source.File{Path: path, Text: content}
 	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(content), new(json.RawMessage))); ok {
-		return value{}, source.Report(place{file, file.PositionOf(int(syntax.Offset) - 1)}.say("this is not valid JSON: " + syntax.Error()))
+		at := place{file, file.PositionOf(int(syntax.Offset) - 1)}
+		return value{}, source.Report(at.say("this is not valid JSON: " + syntax.Error() + file.Pasted(at.Line)))
 	}
 	// HCL's reader of JSON keeps positions. It counts a tab as two columns.
 	expression, diagnostics := hcljson.ParseExpression([]byte(strings.ReplaceAll(content, "\t", " ")), path)

@@ -50,7 +50,7 @@ func Is(path string) bool {
 }
 
 func isHCL(path string) bool {
-	return strings.HasSuffix(path, ".hcl") || strings.HasSuffix(path, ".pkr.json") || len(filesIn(path, ".pkr.hcl")) > 0
+	return strings.EqualFold(filepath.Ext(path), ".hcl") || strings.HasSuffix(path, ".pkr.json") || len(filesIn(path, ".pkr.hcl")) > 0
 }
 
 // filesIn lists the files of a folder that have one of the endings, in order of name.

@@ -140,11 +140,11 @@ func TestSensitiveVariablesAreNeverWritten(t *testing.T) {
 func TestExecuteCommands(t *testing.T) {
 	for command, want := range map[string]string{
 		"chmod +x {{ .Path }}; {{ .Vars }} {{ .Path }}":                       "",
-		"{{.Vars}} sudo -S -E bash '{{.Path}}'":                               "sudo bash",
+		"{{.Vars}} sudo -S -E bash '{{.Path}}'":                               "sudo bash +e",
 		"echo 'vagrant' | {{.Vars}} sudo -S -E sh -eux '{{.Path}}'":           "sudo sh -eux vagrant",
 		"echo packer|sudo -S sh -c '{{ .Vars }} {{ .Path }}'":                 "sudo packer",
 		"chmod +x {{.Path}} && sudo env {{ .Vars }} A=1 {{ .Path }} x 'y z'":  "sudo 1 [x y z]",
-		"sudo -H bash -c 'chmod +x {{.Path}}; {{.Vars}} /bin/bash {{.Path}}'": "sudo /bin/bash",
+		"sudo -H bash -c 'chmod +x {{.Path}}; {{.Vars}} /bin/bash {{.Path}}'": "sudo /bin/bash +e",
 		". {{.EnvVarFile}} && sudo -E python3 {{.Path}}":                      "sudo python3",
 	} {
 		group := load(t, placeTemplate(t, nullJSON(fmt.Sprintf(`"inline": ["x"], "execute_command": %q`, command))), Options{}).Groups[0]

@@ -115,6 +115,10 @@ func (w *stepWriter) scripts(s *section, action string, call invocation) []writt
 			shebang, text = strings.TrimSpace(s.fix(s.where("inline"), first[2:])), rest
 		}
 		step, shell := w.add(), cmp.Or(interpreter, shebang)
+		if regexp.MustCompile(`^(\S*/)?(a|ba|da|k|z)?sh$`).MatchString(shell) {
+			// muster stops a shell without options at the first error, and Packer does not.
+			shell += " +e"
+		}
 		script, more := s.passThroughEnv(s.where("inline"), text, shell)
 		if strings.Contains(script, "\n") && !strings.HasSuffix(script, "\n") {
 			script += "\n"
@@ -139,6 +143,9 @@ func (w *stepWriter) scripts(s *section, action string, call invocation) []writt
 			finish(step, text, []pair{{"SCRIPT", path, s.at}})
 			continue
 		}
+		if text != "" && !strings.HasPrefix(text, "#!") && interpreter == "" && !call.sudo {
+			s.note(s.at, "%s has no #! line, so /bin/sh runs it; under Packer the login shell does", s.peek(path))
+		}
 		s.put(step, "script", "script", path)
 		s.put(step, "shell", "execute_command", interpreter)
 		finish(step, text, nil)
@@ -148,6 +155,9 @@ func (w *stepWriter) scripts(s *section, action string, call invocation) []writt
 
 // environment reads a list of NAME=VALUE.
 func (s *section) environment(key string) []pair {
+	if s.raw(key).kind == broken {
+		return nil
+	}
 	var pairs []pair
 	for _, entry := range s.list(key) {
 		if name, _, _ := strings.Cut(entry, "="); strings.Contains(name, mark) {
