@@ -104,27 +104,23 @@ func (c *Console) report(err error, code int) {
 func (c *Console) describe(f *failure) []string {
 	var rows []string
 	t, quote := c.theme, c.theme.paint(dim, "  > ")
-	add := func(prefix, text string) {
-		for _, line := range escapeLines(strings.TrimRight(text, "\r\n")) {
-			rows, prefix = append(rows, c.progress.fold(prefix, quote, line)...), quote
-		}
-	}
+	add := func(prefix, text string) { rows = append(rows, c.progress.message(prefix, quote, text)...) }
 	if len(f.Hosts) == 0 {
 		add(t.paint(red, "error")+": ", f.Error)
 		add(t.paint(yellow, "hint")+": ", f.Hint)
 		return rows
 	}
-	head := f.Hosts[0] + " failed:"
-	if len(f.Hosts) > 1 {
-		head = Count(len(f.Hosts), "host") + " failed alike: " + someOf(f.Hosts, namesPerFailure)
+	if rows = append(rows, ""); len(f.Hosts) > 1 {
+		add(t.paint(red, Count(len(f.Hosts), "host")+" failed alike:")+" ", someOf(f.Hosts, namesPerFailure))
+	} else {
+		rows = append(rows, t.paint(red, f.Hosts[0]+" failed:"))
 	}
-	rows = append(rows, "", t.paint(red, head))
 	add("  error: ", f.Error)
 	// Where output was printed as it came, one host's last words are still in sight.
 	if !c.printsOutput() || len(c.board.hosts) > 1 {
 		for _, line := range f.tail {
 			prefix := t.paint(dim, "  "+f.Hosts[0]+" | ")
-			rows = append(rows, c.progress.fold(prefix, prefix, line)...)
+			rows = append(rows, c.progress.fold(prefix, line)...)
 		}
 	}
 	add("  "+t.paint(yellow, "hint")+": ", f.Hint)

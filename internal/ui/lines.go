@@ -67,18 +67,57 @@ func (o *outlet) print(lines ...string) {
 	o.end(buffer)
 }
 
-// fold puts prefix before text. On a terminal it breaks text at the edge, and puts gutter before each
-// further row: a line that the terminal wrapped by itself could be padded to pass for one of muster's.
-func (o *outlet) fold(prefix, gutter, text string) []string {
+// fold puts prefix before a line of output. On a terminal it breaks the line at the edge, and repeats the
+// prefix: a line that the terminal wrapped by itself could be padded to pass for one of muster's.
+func (o *outlet) fold(prefix, line string) []string {
 	if o.terminal == nil {
-		return []string{prefix + text}
+		return []string{prefix + line}
 	}
-	room := max(o.terminal.width-max(ansi.StringWidth(prefix), ansi.StringWidth(gutter)), 8)
-	rows := strings.Split(ansi.Hardwrap(text, room, true), "\n")
+	rows := strings.Split(ansi.Hardwrap(line, o.room(prefix), true), "\n")
 	for i := range rows {
-		rows[i], prefix = prefix+rows[i], gutter
+		rows[i] = prefix + rows[i]
 	}
 	return rows
+}
+
+// message lays out text that may quote a host. Its first line follows prefix, and the others gutter.
+func (o *outlet) message(prefix, gutter, text string) []string {
+	var rows []string
+	for i, line := range escapeLines(strings.TrimRight(text, "\r\n")) {
+		switch {
+		case i > 0:
+			rows = append(rows, o.fold(gutter, line)...)
+		case o.terminal == nil:
+			rows = append(rows, prefix+line)
+		default:
+			for _, row := range wrapWords(line, o.room(prefix)) {
+				rows, prefix = append(rows, prefix+row), pad("", ansi.StringWidth(prefix))
+			}
+		}
+	}
+	return rows
+}
+
+func (o *outlet) room(prefix string) int { return max(o.terminal.width-ansi.StringWidth(prefix), 8) }
+
+// wrapWords breaks a line between words, but not within `a command`, which the user may want to copy.
+func wrapWords(line string, width int) []string {
+	var rows []string
+	var row, word string
+	words := strings.Split(line, " ")
+	for i, next := range words {
+		if word += next; strings.Count(word, "`") == 1 && i+1 < len(words) && len(word) < width {
+			word += " "
+			continue
+		}
+		if row != "" && ansi.StringWidth(row)+ansi.StringWidth(word) > width {
+			rows, row = append(rows, strings.TrimRight(row, " ")), ""
+		}
+		pieces := strings.Split(ansi.Hardwrap(word, width, true), "\n")
+		rows = append(rows, pieces[:len(pieces)-1]...)
+		row, word = row+pieces[len(pieces)-1]+" ", ""
+	}
+	return append(rows, strings.TrimRight(row, " "))
 }
 
 // write takes a piece of output, cut anywhere.
@@ -144,7 +183,7 @@ func (s *stream) emit(text []byte) {
 	if o.terminal != nil {
 		var rows []string
 		for _, line := range escapeLines(string(text)) {
-			rows = append(rows, o.fold(s.prefix, s.prefix, line)...)
+			rows = append(rows, o.fold(s.prefix, line)...)
 		}
 		o.print(rows...)
 		return

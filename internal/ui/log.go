@@ -20,12 +20,7 @@ const (
 
 // say prints one of muster's own lines. Further lines of text get the gutter that marks a quotation.
 func (c *Console) say(h *host, label, text string) {
-	var rows []string
-	prefix, gutter := h.title()+": "+label, h.title()+" > "
-	for _, line := range escapeLines(strings.TrimRight(text, "\r\n")) {
-		rows, prefix = append(rows, c.progress.fold(prefix, gutter, line)...), gutter
-	}
-	c.progress.print(rows...)
+	c.progress.print(c.progress.message(h.title()+": "+label, h.title()+" > ", text)...)
 }
 
 // announce prints the events that stay on the screen in every view. It reports whether e was one.
