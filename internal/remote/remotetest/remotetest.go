@@ -16,7 +16,7 @@ import (
 )
 
 // Patience is how long a test waits for what should happen at once, on a machine that may be very busy.
-const Patience = 30 * time.Second
+const Patience = 2 * time.Minute
 
 // Spec returns the spec for these logins to a test host, by default admin's, with a known_hosts of its own.
 func Spec(t testing.TB, host *testhost.Host, logins ...string) remote.Spec {
