@@ -61,6 +61,12 @@ func (f *Fleet) Open(ctx context.Context) error {
 	s := f.Journal.State()
 	used := sitesByGroup(s)
 	for _, want := range f.Wants {
+		for _, recorded := range s.Sites {
+			// A local provider's region is a folder that depends on the environment. A stack keeps to its own.
+			if name := want.Location.Provider; site.Local(name) && recorded.Location.Provider == name {
+				want.Location = recorded.Location
+			}
+		}
 		at, err := f.Sites.At(ctx, want.Location)
 		if err != nil {
 			return err
@@ -204,9 +210,6 @@ func (f *Fleet) Apply(ctx context.Context, plan *Plan, report func(name string, 
 			if g == nil {
 				_ = makeRoom()
 				return
-			}
-			if len(work.recorded) > 0 {
-				f.Refresh(ctx, name)
 			}
 			if len(work.missing) > 0 && g.TTL > 0 {
 				f.Events.Emit(event.Event{Kind: event.Notice, Group: name, Message: fmt.Sprintf(

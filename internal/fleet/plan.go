@@ -53,6 +53,12 @@ func (f *Fleet) Plan(ctx context.Context) (*Plan, error) {
 		return nil, err
 	}
 	plan := &Plan{groups: map[string]*work{}}
+	// This comes first, as it also tells the provider which of a machine's addresses is wanted now.
+	for group := range sitesByGroup(f.Journal.State()) {
+		if f.groups[group] != nil && !f.DryRun {
+			f.Refresh(ctx, group)
+		}
+	}
 	if err := f.look(ctx, plan); err != nil {
 		return nil, err
 	}

@@ -87,7 +87,11 @@ func (g *Group) relaunch(ctx context.Context, dead []*pending, past history) {
 		return
 	}
 	first := dead[0].host.Machine.Resource
-	g.again(ctx, machines, past, fmt.Errorf("%s died at launch: %w", first, first.Cause))
+	err := fmt.Errorf("%s died at launch: %w", first, first.Cause)
+	if provider.ClassOf(err) == provider.Transient {
+		err = fmt.Errorf("%w: %w", errMadeNothing, err)
+	}
+	g.again(ctx, machines, past, err)
 }
 
 func (g *Group) start(ctx context.Context, p *pending) error {

@@ -148,7 +148,7 @@ func (g *Group) launch(ctx context.Context, batch []provider.Machine, past histo
 // curable reports whether a new order may fare better than one that failed so.
 func curable(err error) bool {
 	class := provider.ClassOf(err)
-	return class == provider.NoCapacity || class == provider.NotYetKnown
+	return class == provider.NoCapacity || class == provider.NotYetKnown || class == provider.Transient
 }
 
 // again launches machines anew that do not exist because of err, if that can help.
@@ -171,6 +171,7 @@ func (g *Group) again(ctx context.Context, machines []provider.Machine, past his
 		err = fault.WithHint(err, fmt.Sprintf("that did not change in %s, so it is no delay: check the name", site.Patience))
 	case errors.Is(err, errMadeNothing) && past.empty+1 < emptyOrders:
 		past.empty++
+		g.emit("", event.Event{Kind: event.Notice, Message: fmt.Sprintf("%v; launching again", err)})
 		err = nil
 	}
 	if err != nil {

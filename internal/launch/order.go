@@ -20,7 +20,7 @@ import (
 // expiry is stale, and the provider may have forgotten its token.
 const repeatableFor = 10 * time.Minute
 
-var errMadeNothing = errors.New("the launch was accepted, but no machine came of it")
+var errMadeNothing = errors.New("no machine came of the launch")
 
 // order places a new order, and returns the hosts of the machines that it made.
 func (g *Group) order(ctx context.Context, machines []provider.Machine, choice provider.Choice) ([]state.Host, error) {

@@ -57,6 +57,9 @@ func (s *Site) String() string { return Describe(s.record()) }
 
 // Describe names a site for people.
 func Describe(s state.Site) string {
+	if Local(s.Location.Provider) {
+		return fmt.Sprintf("%s (%s)", s.Location.Provider, s.Identity.Account)
+	}
 	var details []string
 	if s.Identity.Account != "" && s.Identity.Account != s.Identity.Region {
 		details = append(details, "account "+s.Identity.Account)

@@ -1,0 +1,53 @@
+package muster
+
+import (
+	"context"
+	"time"
+
+	"github.com/muster/muster/internal/engine"
+)
+
+// BakeOptions tune [Stack.Bake]. The zero value works.
+type BakeOptions struct {
+	Events Handler
+	// Prompt asks the user for a passphrase or a password.
+	Prompt func(question string) (string, error)
+	// Force replaces an image of the same name, if muster made it, once the new contents are safe.
+	Force bool
+	// KeepFailed leaves the machines that failed, for [Down] to delete.
+	KeepFailed bool
+	// Only names the groups to bake. The default is all that have an image.
+	Only []string
+	// Manifest is where to write the list of images, as JSON. The default is muster-manifest.json beside the file.
+	Manifest string
+	// Parallel and Program are as in [UpOptions].
+	Parallel int
+	Program  string
+}
+
+// Image is an image that [Stack.Bake] made.
+type Image struct {
+	Group    string `json:"group"`
+	Provider string `json:"provider"`
+	// Region is the AWS region or the Google project.
+	Region string `json:"region,omitempty"`
+	Name   string `json:"name"`
+	// ID is what boots the image. For a file, it is the path.
+	ID      string    `json:"id"`
+	Created time.Time `json:"created"`
+}
+
+// Bake launches one machine for each group that has an image, runs its steps, seals it, makes the
+// image, and deletes everything else. The groups that those need are run too. If an earlier call
+// died while it made the same images, Bake finishes them.
+//
+// The images that were finished come with an error too.
+func (s *Stack) Bake(ctx context.Context, options BakeOptions) ([]Image, error) {
+	// Packer runs every builder, even one that makes no image.
+	made, err := newEngine().Bake(ctx, s.file, s.template, engine.BakeOptions(options))
+	var images []Image
+	for _, image := range made {
+		images = append(images, Image(image))
+	}
+	return images, err
+}

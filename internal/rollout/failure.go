@@ -1,0 +1,129 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/muster/muster/internal/event"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/provider"
+	"github.com/muster/muster/internal/shell"
+	"github.com/muster/muster/internal/site"
+	"github.com/muster/muster/internal/state"
+)
+
+const (
+	consoleLines = 25
+	// inquiryLimit bounds the questions to the provider about a host that has already failed.
+	inquiryLimit = 20 * time.Second
+)
+
+// detacher stands in the place of a provider's name.
+const detacher = "muster"
+
+// Detach returns a cause with which a context's end leaves the hosts' jobs running, for the next run
+// to take up. Steps do so when a machine is out of reach, which they know by the type of the cause.
+func Detach(err error) error { return &fault.ProviderError{Provider: detacher, Err: err} }
+
+// reason is why a context ended, without the wrapping of Detach.
+func reason(ctx context.Context) error {
+	cause := context.Cause(ctx)
+	if wrapped, ok := errors.AsType[*fault.ProviderError](cause); ok && wrapped.Provider == detacher {
+		return wrapped.Err
+	}
+	return cause
+}
+
+// explain returns the error to give up a host with: the real cause, without secrets, and with the
+// way on. lost is why its context ended, if it did.
+func (h *host) explain(ctx context.Context, err, lost error) error {
+	ctx, cancel := context.WithTimeout(ctx, inquiryLimit)
+	defer cancel()
+	notReady, unready := errors.AsType[*fault.NotReadyError](err)
+	if lost == nil && h.launched != nil && h.launchErr == nil && (unready || errors.Is(err, fault.ErrOutcomeUnknown)) {
+		lost = h.lookForLoss(ctx)
+	}
+	if lost != nil {
+		return h.r.Secrets.MaskError(lost)
+	}
+	if unready {
+		notReady.Host, notReady.Err = h.name, h.r.Secrets.MaskError(notReady.Err)
+		if console := h.console(ctx, notReady); console != "" {
+			// Wrappers have fixed their text already, so the console gets one of its own.
+			before := err.Error()
+			notReady.Log = strings.TrimSpace(notReady.Log + "\n" + console)
+			if err.Error() == before {
+				err = fmt.Errorf("%w\n%s", err, console)
+			}
+		}
+		notReady.Log = h.r.Secrets.Mask(notReady.Log)
+	}
+	if _, stepFailed := errors.AsType[*fault.StepError](err); h.r.SSHCommand != nil && (stepFailed || unready && h.launched != nil) {
+		look := "look around with `" + h.r.SSHCommand(h.name) + "`"
+		if h.launched != nil {
+			look = "the machine is kept: " + look
+		}
+		err = addHint(err, look)
+	}
+	return fault.WithHint(h.r.Secrets.MaskError(err), h.r.Secrets.Mask(fault.Hint(err)))
+}
+
+// lookForLoss asks whether the machine is still there, as SSH often notices before the watch does.
+func (h *host) lookForLoss(ctx context.Context) error {
+	g := h.r.fleet.Group(h.group.Name)
+	now, _, err := g.Watch.Look(ctx, []provider.Resource{h.r.Journal.Host(h.key).Machine.Resource})
+	if err != nil || now[0].State == provider.Running || now[0].State == provider.Pending {
+		return nil
+	}
+	return g.Site.Loss(now[0])
+}
+
+// console returns the end of the console of a machine that ran out of time.
+func (h *host) console(ctx context.Context, failure *fault.NotReadyError) string {
+	if h.launched == nil || failure.Hopeless {
+		return ""
+	}
+	reader, ok := h.r.fleet.Group(h.group.Name).Site.Provider.(provider.ConsoleReader)
+	if !ok {
+		return ""
+	}
+	text, err := site.Ask(ctx, func() (string, error) { return reader.Console(ctx, h.r.Journal.Host(h.key).Machine.Resource) })
+	if text = strings.TrimSpace(strings.ReplaceAll(text, "\r\n", "\n")); err != nil || text == "" {
+		return ""
+	}
+	lines := strings.Split(text[max(0, len(text)-8<<10):], "\n")
+	return "the end of its console:\n" + strings.Join(lines[max(0, len(lines)-consoleLines):], "\n")
+}
+
+func (h *host) report(err error) {
+	text, _, _ := strings.Cut(err.Error(), "\n")
+	h.note(func(record *state.Host) { record.Done, record.Error = false, text })
+	h.events.Emit(event.Event{Kind: event.HostFailed, Error: err.Error(), Hint: fault.Hint(err)})
+}
+
+func (h *host) stepError(title string, err error) error {
+	return &fault.StepError{Host: h.name, Step: title, Err: h.r.Secrets.MaskError(err)}
+}
+
+// unknownHint says how to go on after a step that may or may not have run.
+func (h *host) unknownHint(err error, index int) error {
+	if h.r.Journal.Stack().Purpose != state.PurposeUp || len(h.group.Steps) == 0 {
+		return err
+	}
+	index = min(index, len(h.group.Steps)-1)
+	hint := fmt.Sprintf("check the host, then run the step again with `muster up --limit %s --from %d`", shell.Quote(h.name), index+1)
+	if index+1 < len(h.group.Steps) {
+		hint += fmt.Sprintf(", or count it as done with --from %d", index+2)
+	}
+	return addHint(err, hint)
+}
+
+func addHint(err error, hint string) error {
+	if before := fault.Hint(err); before != "" && hint != "" {
+		hint = before + "; " + hint
+	}
+	return fault.WithHint(err, hint)
+}

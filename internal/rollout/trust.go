@@ -1,0 +1,122 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/muster/muster/internal/event"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/guest"
+	"github.com/muster/muster/internal/keypair"
+	"github.com/muster/muster/internal/provider"
+	"github.com/muster/muster/internal/ready"
+	"github.com/muster/muster/internal/site"
+	"github.com/muster/muster/internal/state"
+)
+
+// trustsFirstKey reports whether a machine's host key is still to be learnt from the machine itself.
+func (h *host) trustsFirstKey(machine state.Machine) bool {
+	return h.group.SSH.TrustOnFirstUse && !machine.Ready
+}
+
+// learnHostKeys waits for a machine that makes its own host keys to publish them.
+func (h *host) learnHostKeys(ctx context.Context, machine state.Machine) error {
+	if len(machine.HostKeys) > 0 || h.trustsFirstKey(machine) {
+		return nil
+	}
+	at := h.r.fleet.Group(h.group.Name).Site
+	const hint = "if the image does not publish them, set ssh.trust_on_first_use"
+	reader, ok := at.Provider.(provider.HostKeyReader)
+	if !ok {
+		return fault.WithHint(at.Fault(errors.New("it cannot tell a machine's host keys")), hint)
+	}
+	h.events.Emit(event.Event{Kind: event.Waiting, Check: ready.HostKey, Message: "the machine has not published its host keys yet"})
+	for began := time.Now(); ; {
+		keys, err := site.Ask(ctx, func() ([]string, error) { return reader.HostKeys(ctx, machine.Resource) })
+		if err == nil {
+			_, err = keypair.Parse(keys)
+		}
+		switch {
+		case err != nil:
+			return at.Fault(fmt.Errorf("read the host keys of %s: %w", machine.Resource, err))
+		case len(keys) > 0:
+			return h.commit(func(record *state.Host) { record.Machine.HostKeys = keys })
+		case time.Since(began) > h.group.Ready.Timeout:
+			return fault.WithHint(&fault.NotReadyError{Host: h.name, Check: ready.HostKey, Since: began, Err: errors.New("the machine has published no host keys")}, hint)
+		}
+		if err := site.Sleep(ctx, at.Pace().After(began)); err != nil {
+			return err
+		}
+	}
+}
+
+// secure does muster's own work on a launched machine that is ready.
+func (h *host) secure(ctx context.Context) error {
+	machine := h.r.Journal.Host(h.key).Machine
+	if !machine.Ready {
+		if h.trustsFirstKey(machine) {
+			seen := keypair.Line(h.remote.HostKey())
+			if !slices.Contains(machine.HostKeys, seen) {
+				machine.Launch.HostKey = provider.HostKeyPublished
+			}
+			machine.HostKeys = []string{seen}
+		}
+		machine.Ready = true
+		if err := h.pin(machine); err != nil {
+			return err
+		}
+	}
+	if machine.Launch.NeedsTimer {
+		if err := guest.SetTimer(ctx, h.remote, machine.Resource.Expires); err != nil {
+			return h.notReady("ttl", fmt.Errorf("cannot set the timer: %w", err))
+		}
+		machine.Launch.NeedsTimer = false
+		h.note(func(record *state.Host) { record.Machine = machine })
+	}
+	if machine.Launch.HostKey == provider.HostKeyExposed {
+		return h.replaceHostKey(ctx, machine)
+	}
+	return nil
+}
+
+// replaceHostKey retires a key that others could read. Until that is known to have worked both keys
+// are pinned, so that muster can get in again whenever it is killed.
+func (h *host) replaceHostKey(ctx context.Context, machine state.Machine) error {
+	if machine.NextHostKey == nil {
+		key, err := keypair.ECDSA()
+		if err != nil {
+			return err
+		}
+		machine.NextHostKey, machine.HostKeys = &key, append(slices.Clip(machine.HostKeys), key.Public)
+		if err := h.pin(machine); err != nil {
+			return err
+		}
+	}
+	if err := guest.ReplaceHostKey(ctx, h.remote, *machine.NextHostKey); err != nil {
+		return h.notReady(ready.HostKey, fmt.Errorf("cannot replace the key that travelled in user data: %w", err))
+	}
+	machine.HostKeys, machine.NextHostKey, machine.Launch.HostKey = []string{machine.NextHostKey.Public}, nil, provider.HostKeyPlanted
+	return h.pin(machine)
+}
+
+func (h *host) pin(machine state.Machine) error {
+	keys, err := keypair.Parse(machine.HostKeys)
+	if err != nil {
+		return err
+	}
+	if err := h.commit(func(record *state.Host) { record.Machine = machine }); err != nil {
+		return err
+	}
+	h.remote.Pin(keys)
+	return nil
+}
+
+func (h *host) notReady(check string, err error) error {
+	if _, already := errors.AsType[*fault.NotReadyError](err); already {
+		return err
+	}
+	return &fault.NotReadyError{Host: h.name, Check: check, Since: time.Now(), Hopeless: true, Err: err}
+}

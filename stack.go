@@ -1,0 +1,85 @@
+package muster
+
+import (
+	"slices"
+
+	"github.com/muster/muster/internal/config"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/importer/packer"
+	"github.com/muster/muster/internal/step"
+)
+
+// Stack is a file that has been read and checked.
+type Stack struct {
+	file *config.File
+	// template means that it came from a Packer template.
+	template bool
+}
+
+// LoadOptions give a file its variables.
+type LoadOptions struct {
+	Vars map[string]string
+	// VarFiles are the variable files of a Packer template.
+	VarFiles []string
+	// Ask is called for a variable that has no value. Without it, that is an error.
+	Ask func(name string) (string, error)
+}
+
+// Load reads a muster.yaml, or a Packer template in JSON or HCL2. It uses no network, reads no secret
+// and writes nothing. Its error is a [UsageError] with the line and column of each mistake.
+func Load(path string, options LoadOptions) (*Stack, error) {
+	s := &Stack{template: packer.Is(path)}
+	var err error
+	switch {
+	case s.template:
+		s.file, err = packer.Load(path, packer.Options{Vars: options.Vars, VarFiles: options.VarFiles, Ask: options.Ask})
+	case len(options.VarFiles) > 0:
+		err = fault.WithHint(fault.Usagef("variable files are for Packer templates, and %s is none", path), "give each variable with --var NAME=VALUE")
+	default:
+		s.file, err = config.Load(path, config.Options{Vars: options.Vars, Ask: options.Ask})
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// statePath returns the path by which a file's state goes. A folder of Packer files has one of its own.
+func statePath(path string) string {
+	if packer.Is(path) {
+		return packer.FilePath(path)
+	}
+	return path
+}
+
+// Name returns the stack's name.
+func (s *Stack) Name() string { return s.file.Name }
+
+// Warnings returns what is doubtful in the file. [Stack.Up] and [Stack.Bake] also emit these.
+func (s *Stack) Warnings() []string { return slices.Clone(s.file.Warnings) }
+
+// Group describes a group of a file.
+type Group struct {
+	Name string `json:"name"`
+	// Provider is "ec2", "gce", "qemu" or "sandbox", or "" for hosts that exist already.
+	Provider string `json:"provider,omitempty"`
+	// Count is how many hosts it has. It is 0 for an inventory, which is read only when the stack is run.
+	Count int `json:"count"`
+	// Steps are the titles of its steps.
+	Steps []string `json:"steps,omitempty"`
+}
+
+// Groups describes the file's groups, in its order.
+func (s *Stack) Groups() []Group {
+	groups := make([]Group, len(s.file.Groups))
+	for i, g := range s.file.Groups {
+		groups[i] = Group{Name: g.Name, Provider: g.Provider(), Count: g.Count}
+		if g.Provider() == "" {
+			groups[i].Count = len(g.Hosts)
+		}
+		for _, one := range g.Steps {
+			groups[i].Steps = append(groups[i].Steps, step.Title(one))
+		}
+	}
+	return groups
+}

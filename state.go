@@ -1,0 +1,115 @@
+package muster
+
+import (
+	"context"
+	"io"
+	"time"
+
+	"github.com/muster/muster/internal/engine"
+)
+
+// StateOptions go with the path of a file to find its stacks. The file may be broken or gone. The
+// zero value works.
+type StateOptions struct {
+	// Vars are needed only if the file's state key holds variables.
+	Vars map[string]string
+	// State is s3://BUCKET/PREFIX, gs://BUCKET/PREFIX or "local", in place of what the file says.
+	State string
+	// StackID picks one stack. Beside the plain one, a file has one for each run of
+	// [UpOptions.Remove] or [Stack.Bake] that is going on, was killed, or kept its machines.
+	StackID string
+	// Program is the path of the muster command, which ssh runs to go through a provider's tunnel.
+	// The default is "muster".
+	Program string
+	Events  Handler
+}
+
+// DownOptions tune [Down].
+type DownOptions struct {
+	StateOptions
+	// Confirm is asked first, if there is something to delete. Without it, Down goes ahead.
+	Confirm Confirm
+}
+
+// Down deletes all that a file's stacks have made, confirms that it is gone, and removes their
+// journals. It leaves alone the hosts that muster did not launch, finished images, and the stacks of
+// runs that are still going on. It goes on past errors, and gives a [LeftoverError] if anything may
+// remain. With no stack, it does nothing.
+func Down(ctx context.Context, path string, options DownOptions) error {
+	return newEngine().Down(ctx, statePath(path), engine.StateOptions(options.StateOptions), options.Confirm)
+}
+
+// StackStatus is one stack of a file.
+type StackStatus struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	// Command is what made it: "up", "up --rm" or "bake".
+	Command string    `json:"command"`
+	Created time.Time `json:"created"`
+	Hosts   []Host    `json:"hosts"`
+}
+
+// Status returns a file's stacks, the plain one first. It asks the providers how the machines are
+// now; if one cannot be asked, it warns, and their State is "unknown". It takes no lock.
+func Status(ctx context.Context, path string, options StateOptions) ([]StackStatus, error) {
+	found, err := newEngine().Status(ctx, statePath(path), engine.StateOptions(options))
+	var stacks []StackStatus
+	for _, s := range found {
+		stacks = append(stacks, StackStatus{
+			ID: s.Stack.ID, Name: s.Stack.Name, Command: string(s.Stack.Purpose), Created: s.Stack.Created, Hosts: hostsOf(s.Hosts),
+		})
+	}
+	return stacks, err
+}
+
+// LogsOptions tune [Logs].
+type LogsOptions struct {
+	StateOptions
+	// Hosts are names of hosts or groups, or globs for them. The default is all.
+	Hosts []string
+	// Step is a step's name, its number from 1, or "console". The default is all.
+	Step string
+	// Follow goes on giving new output until the context ends.
+	Follow bool
+}
+
+// Logs emits each step's whole output as [EventOutput], for the stack that was last worked on from
+// this computer, even if it is gone. The console of a machine that has one comes as the step "console".
+func Logs(ctx context.Context, path string, options LogsOptions) error {
+	return newEngine().Logs(ctx, statePath(path), engine.StateOptions(options.StateOptions), options.Hosts, options.Step, options.Follow)
+}
+
+// Inventory returns an Ansible inventory of a stack, in JSON. It refers to an ssh_config file, login
+// keys and pinned host keys, which it writes in .muster/.
+func Inventory(ctx context.Context, path string, options StateOptions) ([]byte, error) {
+	return newEngine().Inventory(ctx, statePath(path), engine.StateOptions(options))
+}
+
+// SSHConfig returns an ssh_config file with which ssh, scp and rsync reach a stack's hosts by name. It
+// refers to login keys and pinned host keys, which it writes in .muster/.
+func SSHConfig(ctx context.Context, path string, options StateOptions) ([]byte, error) {
+	return newEngine().SSHConfig(ctx, statePath(path), engine.StateOptions(options))
+}
+
+// SSHArgs returns the arguments with which OpenSSH's ssh reaches a host. If the stack has only one, host may be "".
+func SSHArgs(ctx context.Context, path, host string, options StateOptions) ([]string, error) {
+	return newEngine().SSHArgs(ctx, statePath(path), host, engine.StateOptions(options))
+}
+
+// Tunnel opens a stream to a port of a host through its provider: Session Manager or IAP. The context
+// bounds only the opening.
+func Tunnel(ctx context.Context, path, host string, port int, options StateOptions) (io.ReadWriteCloser, error) {
+	return newEngine().Tunnel(ctx, statePath(path), host, port, engine.StateOptions(options))
+}
+
+// MoveState moves a file's journals to s3://BUCKET/PREFIX, gs://BUCKET/PREFIX or "local". It never
+// overwrites another stack. The file's state key is the caller's to change.
+func MoveState(ctx context.Context, path, to string, options StateOptions) error {
+	return newEngine().MoveState(ctx, statePath(path), to, engine.StateOptions(options))
+}
+
+// AdoptState makes the state beside a file its own, after the folder was moved. It refuses a copy
+// whose original still has the stack.
+func AdoptState(ctx context.Context, path string, options StateOptions) error {
+	return newEngine().AdoptState(ctx, statePath(path), engine.StateOptions(options))
+}

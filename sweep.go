@@ -1,0 +1,66 @@
+package muster
+
+import (
+	"context"
+	"time"
+
+	"github.com/muster/muster/internal/engine"
+	"github.com/muster/muster/internal/site"
+)
+
+// SweepOptions say where to look, and for what. The zero value lists what has expired on this computer.
+type SweepOptions struct {
+	Events Handler
+	// Regions are AWS regions to look in, and Projects are Google projects.
+	Regions  []string
+	Projects []string
+	// Providers replaces the default, which is "sandbox" and "qemu". "ec2" or "gce" without a region
+	// or project means the default one.
+	Providers []string
+	// Profile is an AWS profile, and Credentials a file of Google credentials.
+	Profile     string
+	Credentials string
+
+	// Stack selects the stack of that name, expired or not, if the caller has exactly one.
+	Stack string
+	// StackID selects the stack with that id, expired or not, whoever made it.
+	StackID string
+	// Delete deletes what is found. Without it, nothing is changed.
+	Delete bool
+}
+
+// Resource is something that muster made.
+type Resource struct {
+	Provider string `json:"provider"`
+	// Region is the AWS region or the Google project.
+	Region string `json:"region,omitempty"`
+	// Kind is "machine", or one of the provider's own, such as "security group".
+	Kind  string `json:"kind"`
+	ID    string `json:"id"`
+	State string `json:"state,omitempty"`
+
+	StackID   string `json:"stack_id"`
+	StackName string `json:"stack_name"`
+	Owner     string `json:"owner"`
+
+	Created time.Time `json:"created,omitzero"`
+	Expires time.Time `json:"expires,omitzero"`
+}
+
+// Sweep finds by their tags the resources that have expired, or those of one stack. It needs no state,
+// and never lists a finished image. With Delete it gives a [LeftoverError] if anything may remain.
+func Sweep(ctx context.Context, options SweepOptions) ([]Resource, error) {
+	found, err := newEngine().Sweep(ctx, engine.SweepOptions(options))
+	var resources []Resource
+	for _, f := range found {
+		resource := Resource{
+			Provider: f.Site.Location.Provider, Kind: string(f.Kind), ID: f.ID, State: string(f.State),
+			StackID: f.Stack.ID, StackName: f.Stack.Name, Owner: f.Stack.Owner, Created: f.Created, Expires: f.Expires,
+		}
+		if !site.Local(resource.Provider) {
+			resource.Region = f.Site.Identity.Region
+		}
+		resources = append(resources, resource)
+	}
+	return resources, err
+}

@@ -1,0 +1,100 @@
+package muster
+
+import (
+	"context"
+	"time"
+
+	"github.com/muster/muster/internal/engine"
+)
+
+// Confirm shows the user some changes, and asks whether to make them.
+type Confirm = func(question string, changes []string) (bool, error)
+
+// UpOptions tune [Stack.Up]. The zero value works.
+type UpOptions struct {
+	Events Handler
+	// Confirm is asked before a machine is deleted or replaced whose disk may hold data. With neither
+	// it nor Yes, such a change is a [UsageError], and nothing is changed.
+	Confirm Confirm
+	// Yes consents to all such changes.
+	Yes bool
+	// Prompt asks the user for a passphrase or a password.
+	Prompt func(question string) (string, error)
+
+	// Remove makes a stack of the call's own, and deletes it at the end. Its machines end themselves
+	// after 6 hours, unless the file gives a ttl.
+	Remove bool
+	// KeepFailed, with Remove, leaves the machines that failed, for [Down] to delete.
+	KeepFailed bool
+	// DryRun only emits what would be done, as [EventPlan].
+	DryRun bool
+	// From runs a step, and those after it, even if they are done or their outcome is unknown. It is
+	// the step's name, or its number from 1.
+	From string
+	// Limit leaves all hosts alone but these: names of hosts or groups, or globs for them.
+	Limit []string
+
+	// Parallel is how many hosts are worked on at once. 0 is as many as the limit on open files allows.
+	Parallel int
+	// Batch and MaxFailures, each such as "5" or "10%", override those keys in every group's rollout.
+	Batch       string
+	MaxFailures string
+
+	// Program is the path of the muster command, which Ansible's ssh runs to go through a provider's
+	// tunnel. The default is "muster".
+	Program string
+}
+
+// Result is how the hosts stood when the work on them ended.
+type Result struct {
+	StackID string `json:"stack_id"`
+	Hosts   []Host `json:"hosts"`
+}
+
+// Host is one host of a stack.
+type Host struct {
+	// Name is unique in the stack.
+	Name  string `json:"name"`
+	Group string `json:"group"`
+	// Provider and ID are "" for a host that muster did not launch.
+	Provider string `json:"provider,omitempty"`
+	ID       string `json:"id,omitempty"`
+	// Address is where this computer reaches it, and PrivateAddress where other machines do, if that differs.
+	Address        string `json:"address,omitempty"`
+	PrivateAddress string `json:"private_address,omitempty"`
+	// Login is the user@host:port that worked last.
+	Login string `json:"login,omitempty"`
+	// State is that of a launched machine: pending, running, stopping, stopped, dying, gone or unknown.
+	State string `json:"state,omitempty"`
+	// Expires is when the machine ends itself. Zero is never.
+	Expires time.Time `json:"expires,omitzero"`
+
+	// Progress is "done", "failed", "unfinished", or "unknown" if a step needs [UpOptions.From].
+	Progress  string `json:"progress"`
+	StepsDone int    `json:"steps_done"`
+	Steps     int    `json:"steps"`
+	// Step is the step that failed or is under way.
+	Step string `json:"step,omitempty"`
+	// Error is the first line of why the host failed.
+	Error string `json:"error,omitempty"`
+}
+
+func hostsOf(hosts []engine.Host) []Host {
+	converted := make([]Host, len(hosts))
+	for i, host := range hosts {
+		converted[i] = Host(host)
+	}
+	return converted
+}
+
+// Up makes the file true: it launches the machines that are missing, starts those that are stopped,
+// replaces those that are dead, waits until each host is ready, and runs the steps that are not done.
+//
+// The Result comes with an error too, unless that came before any work. A dry run has none.
+func (s *Stack) Up(ctx context.Context, options UpOptions) (*Result, error) {
+	result, err := newEngine().Up(ctx, s.file, engine.UpOptions(options))
+	if result == nil {
+		return nil, err
+	}
+	return &Result{StackID: result.StackID, Hosts: hostsOf(result.Hosts)}, err
+}
