@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/muster/muster/internal/source"
+	"github.com/muster/muster/internal/transport"
 )
 
 const (
@@ -125,8 +126,11 @@ func (d *decoder) checkHosts(g *Group, n *node) {
 }
 
 func loginMistake(login string) string {
-	if login == "" || login[0] == '-' || strings.ContainsAny(login, " \t\n,") {
+	if strings.ContainsAny(login, " \t\n,") {
 		return fmt.Sprintf("%.60q is not one [user@]host[:port]; write several as a list", login)
+	}
+	if _, err := transport.ParseLogin(login); err != nil {
+		return fmt.Sprintf("%.300v", err)
 	}
 	return ""
 }
@@ -208,6 +212,13 @@ func (s *SSH) check() []mistake {
 		}
 	}
 	return mistakes
+}
+
+func (f *Fallback) check() []mistake {
+	if _, err := (transport.Login{}).Fallback(f.Login); err != nil {
+		return []mistake{{"login", fmt.Sprintf("%.300v", err)}}
+	}
+	return nil
 }
 
 func (r *Ready) check() []mistake {

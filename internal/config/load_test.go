@@ -215,6 +215,8 @@ func TestMistakes(t *testing.T) {
 		"line 1 has a no-break":                                   "name:\u00a0x\ngroups: {}",
 		"line 1 is a // comment":                                  "// note\n{\n\"name\": \"x\"}",
 		"run cannot hold a NUL":                                   steps(`run: "a\0"`),
+		`2:18: bad login "h:ssh"`:                                 group("hosts: [h, h:ssh]"),
+		`bad login "root@:0"`:                                     group(`hosts: h, ssh: {fallback: "root@:0"}`),
 		"the file is empty":                                       "# nothing\n",
 		`needs a value for "groups"`:                              "name: x",
 		`1:1: unknown key "group" in the file; did you`:           "group: {}",

@@ -73,12 +73,14 @@ func (s *section) qemuImage(vm draft.Map) {
 	case today == "none" || today == "" || kind == "none":
 	case strings.HasPrefix(today, "sha256:") || strings.HasPrefix(today, "sha512:") || strings.Contains(today, mark):
 		s.put(vm, "checksum", "iso_checksum", checksum)
+	case strings.HasPrefix(today, "file:http") && strings.HasPrefix(checksum, "file:"):
+		s.put(vm, "checksum", "iso_checksum", strings.TrimPrefix(checksum, "file:"))
 	case len(today) == 64 && !strings.Contains(today, ":"):
 		s.put(vm, "checksum", "iso_checksum", "sha256:"+checksum)
 	case len(today) == 128 && !strings.Contains(today, ":"):
 		s.put(vm, "checksum", "iso_checksum", "sha512:"+checksum)
 	default:
-		s.unsupported("give the image's own sum, as sha256:HEX or sha512:HEX", "iso_checksum")
+		s.unsupported("give sha256:HEX, sha512:HEX, or file: and the URL of a list of sums", "iso_checksum")
 	}
 }
 
