@@ -1,0 +1,86 @@
+package gce
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/api/compute/v1"
+
+	"github.com/muster/muster/internal/provider"
+)
+
+// parallelCalls is how many deletions are asked for at once. Google has no call that deletes many.
+const parallelCalls = 32
+
+// Delete implements provider.Provider.
+func (p *Provider) Delete(ctx context.Context, resources []provider.Resource) error {
+	errs := make([]error, len(resources))
+	for _, machines := range []bool{true, false} {
+		var calls errgroup.Group
+		calls.SetLimit(parallelCalls)
+		for i, resource := range resources {
+			if (resource.Kind == provider.KindMachine) == machines {
+				calls.Go(func() error {
+					errs[i] = p.deleteOne(ctx, resource)
+					return nil
+				})
+			}
+		}
+		_ = calls.Wait()
+	}
+	const shown = 5
+	if errs = slices.DeleteFunc(errs, func(err error) bool { return err == nil }); len(errs) > shown {
+		errs = append(errs[:shown], fmt.Errorf("and %d more could not be deleted", len(errs)-shown))
+	}
+	return errors.Join(errs...)
+}
+
+func (p *Provider) deleteOne(ctx context.Context, resource provider.Resource) (err error) {
+	switch resource.Kind {
+	case provider.KindMachine, KindDisk:
+		err = p.deleteZonal(ctx, resource)
+	case provider.KindImage:
+		err = p.deleteImage(ctx, resource, func(now *compute.Image) bool {
+			return resource.Stack.ID != "" && now.Labels[labelStack] == resource.Stack.ID
+		})
+	case KindLoginKey:
+		err = p.deleteLoginKey(ctx, resource)
+	default:
+		return provider.Classify(provider.Permanent, fmt.Errorf("gce has no such thing as %s", resource))
+	}
+	if isNotFound(err) {
+		return nil
+	}
+	return explain("deleting "+resource.String(), err)
+}
+
+// deleteZonal needs no look at the labels: the name holds the order's random token.
+func (p *Provider) deleteZonal(ctx context.Context, resource provider.Resource) error {
+	at, err := parseZonal(resource.ID)
+	if err != nil {
+		return err
+	}
+	call := p.compute.Instances.Delete(at.project, at.zone, at.name).Context(ctx).Do
+	if resource.Kind == KindDisk {
+		call = p.compute.Disks.Delete(at.project, at.zone, at.name).Context(ctx).Do
+	}
+	operation, err := call()
+	if err != nil {
+		return err
+	}
+	return p.deletionBegun(ctx, resource.ID, operation)
+}
+
+func (p *Provider) deletionBegun(ctx context.Context, id string, operation *compute.Operation) (err error) {
+	if earlier, _ := p.requests.get(id); earlier.deletion && failureOf(earlier.operation) != nil {
+		// It failed after it was accepted, so this time the outcome is awaited, to be reported.
+		if operation, err = p.await(ctx, operation); err != nil {
+			return err
+		}
+	}
+	p.requests.note(id, true, operation)
+	return failureOf(operation)
+}

@@ -1,0 +1,123 @@
+package gce
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"cloud.google.com/go/auth"
+	"google.golang.org/api/compute/v1"
+	"google.golang.org/api/googleapi"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/provider"
+)
+
+const quotaHint = "ask for more quota under IAM & Admin in Google's console, or use a smaller type or another region"
+
+// refusal is an error in Google's words, from a reply or from an operation that ended badly.
+type refusal struct {
+	// status is 0 for an operation.
+	status  int
+	code    string
+	message string
+}
+
+func (r *refusal) Error() string {
+	if r.code == "" {
+		return r.message
+	}
+	return r.code + ": " + r.message
+}
+
+func (r *refusal) class() (provider.Class, string) {
+	switch r.code {
+	case "rateLimitExceeded", "userRateLimitExceeded", "RATE_LIMIT_EXCEEDED", "RESOURCE_OPERATION_RATE_EXCEEDED",
+		"resourceNotReady", "RESOURCE_NOT_READY", "resourceInUseByAnotherResource", "RESOURCE_IN_USE_BY_ANOTHER_RESOURCE",
+		"aborted":
+		return provider.Transient, ""
+	case "quotaExceeded", "QUOTA_EXCEEDED":
+		return provider.Permanent, quotaHint
+	case "accessNotConfigured":
+		return provider.Permanent, "enable that API in the project, as with `gcloud services enable compute.googleapis.com`"
+	case "INTERNAL_ERROR", "SERVICE_UNAVAILABLE":
+		return provider.Unclear, ""
+	}
+	switch {
+	case strings.Contains(r.code+r.message, "ZONE_RESOURCE_POOL_EXHAUSTED"), strings.Contains(r.message, "due to preemption"):
+		return provider.NoCapacity, ""
+	case r.status == http.StatusTooManyRequests, strings.Contains(r.message, "concurrent mutations"):
+		return provider.Transient, ""
+	case r.status >= http.StatusInternalServerError, r.status == http.StatusRequestTimeout:
+		return provider.Unclear, ""
+	case r.status == http.StatusUnauthorized:
+		return provider.Permanent, loginHint
+	case r.status == http.StatusForbidden:
+		return provider.Permanent, "check the project's name, and grant the permissions that docs/gce.md lists"
+	}
+	return provider.Permanent, ""
+}
+
+// explain says what failed, and classifies the error of a call or of an operation.
+func explain(doing string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if denied, ok := errors.AsType[*auth.Error](err); ok && denied.Response != nil {
+		// Without a token the call was never sent.
+		err = fmt.Errorf("%s: %w", doing, denied)
+		if denied.Temporary() {
+			return provider.Classify(provider.Transient, err)
+		}
+		return fault.WithHint(provider.Classify(provider.Permanent, err), loginHint)
+	}
+	r := refusalIn(err)
+	if r == nil {
+		return fmt.Errorf("%s: %w", doing, err)
+	}
+	class, hint := r.class()
+	return fault.WithHint(provider.Classify(class, fmt.Errorf("%s: %w", doing, r)), hint)
+}
+
+func refusalIn(err error) *refusal {
+	if reply, ok := errors.AsType[*googleapi.Error](err); ok {
+		r := &refusal{status: reply.Code, message: cmp.Or(reply.Message, fmt.Sprintf("HTTP %d %s", reply.Code, http.StatusText(reply.Code)))}
+		if len(reply.Errors) > 0 {
+			r.code = reply.Errors[0].Reason
+		}
+		return r
+	}
+	r, _ := errors.AsType[*refusal](err)
+	return r
+}
+
+func hasStatus(err error, statuses ...int) bool {
+	r := refusalIn(err)
+	return r != nil && slices.Contains(statuses, r.status)
+}
+
+func isNotFound(err error) bool { return hasStatus(err, http.StatusNotFound) }
+
+// failureOf returns why an operation failed, or nil. One that is DONE may have.
+func failureOf(operation *compute.Operation) error {
+	if operation.Error == nil || len(operation.Error.Errors) == 0 {
+		if operation.HttpErrorStatusCode >= http.StatusBadRequest {
+			return &refusal{message: cmp.Or(operation.HttpErrorMessage, "the operation failed")}
+		}
+		return nil
+	}
+	r := &refusal{}
+	var messages []string
+	for _, e := range operation.Error.Errors {
+		// A bulk insert says that it fell short, and beside that why.
+		if r.code == "" || r.code == "VM_MIN_COUNT_NOT_REACHED" {
+			r.code = e.Code
+		}
+		messages = append(messages, e.Message)
+	}
+	r.message = strings.Join(slices.Compact(messages), " ")
+	return r
+}

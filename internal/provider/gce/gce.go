@@ -1,0 +1,178 @@
+// Package gce makes machines and images on Google Compute Engine.
+//
+// A resource's ID is its path in Google's API, such as
+// projects/P/zones/Z/instances/NAME, which gcloud accepts too.
+package gce
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"cloud.google.com/go/auth"
+	"cloud.google.com/go/auth/httptransport"
+	"golang.org/x/time/rate"
+	"google.golang.org/api/compute/v1"
+	"google.golang.org/api/option"
+	"google.golang.org/api/oslogin/v1"
+
+	"github.com/muster/muster/internal/config"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/provider"
+)
+
+// The kinds that this provider adds.
+const (
+	KindDisk     provider.Kind = "disk"
+	KindLoginKey provider.Kind = "OS Login key"
+)
+
+// callLimit is a little more than the two minutes for which Google may hold a wait.
+const callLimit = 150 * time.Second
+
+// Provider acts in one project.
+type Provider struct {
+	project     string
+	settleTime  time.Duration
+	credentials *auth.Credentials
+	compute     *compute.Service
+	oslogin     *oslogin.Service
+
+	callerMutex sync.Mutex
+	caller      *caller
+	// profileMutex keeps changes to the OS Login profile apart: Google refuses concurrent ones.
+	profileMutex sync.Mutex
+
+	requests    requests
+	preemptions preemptions
+}
+
+var _ interface {
+	provider.Provider
+	provider.Switcher
+	provider.ConsoleReader
+	provider.HostKeyReader
+	provider.Tunneler
+	provider.Refresher
+	provider.Imager
+} = (*Provider)(nil)
+
+// Locate returns where a group's machines are.
+func Locate(group *config.Group) provider.Location {
+	return provider.Location{Provider: "gce", Region: group.GCE.Project, Profile: group.GCE.Credentials, SettleTime: group.GCE.SettleTime}
+}
+
+// Open finds the credentials and the project.
+func Open(ctx context.Context, location provider.Location) (provider.Provider, error) {
+	credentials, err := findCredentials(location.Profile)
+	if err != nil {
+		return nil, err
+	}
+	p := &Provider{project: location.Region, settleTime: location.SettleTime, credentials: credentials}
+	if p.project == "" {
+		p.project = defaultProject(ctx, credentials)
+	}
+	if p.project == "" {
+		return nil, fault.WithHint(fault.Usagef("no Google project is named, and the credentials belong to none"),
+			"set project under gce, or CLOUDSDK_CORE_PROJECT")
+	}
+	client, err := httptransport.NewClient(&httptransport.Options{Credentials: credentials, DisableTelemetry: true, BaseRoundTripper: newPacer()})
+	if err != nil {
+		return nil, err
+	}
+	client.Timeout = callLimit
+	if p.compute, err = compute.NewService(ctx, option.WithHTTPClient(client)); err != nil {
+		return nil, err
+	}
+	if p.oslogin, err = oslogin.NewService(ctx, option.WithHTTPClient(client)); err != nil {
+		return nil, err
+	}
+	p.compute.BasePath = endpoint("COMPUTE", p.compute.BasePath)
+	p.oslogin.BasePath = endpoint("OSLOGIN", p.oslogin.BasePath)
+	p.compute.UserAgent, p.oslogin.UserAgent = "muster", "muster"
+	return p, nil
+}
+
+// endpoint honours gcloud's overrides, which Private Service Connect needs.
+func endpoint(api, standard string) string {
+	return strings.TrimSuffix(cmp.Or(os.Getenv("CLOUDSDK_API_ENDPOINT_OVERRIDES_"+api), standard), "/") + "/"
+}
+
+// Identify implements provider.Provider. The project is both account and region: whoever may act
+// in it sees the same machines.
+func (p *Provider) Identify(ctx context.Context) (provider.Identity, error) {
+	who, err := p.whoAmI(ctx)
+	if err != nil {
+		return provider.Identity{}, err
+	}
+	return provider.Identity{Account: p.project, Region: p.project, Owner: labelValue(cmp.Or(who.Email, who.Subject, "unknown"))}, nil
+}
+
+// pacer keeps below Google's default quotas, which count lists, other reads and writes apart.
+type pacer struct {
+	lists, reads, writes *rate.Limiter
+	next                 http.RoundTripper
+}
+
+func newPacer() *pacer {
+	const perSecond, burst = 20, 300
+	next := http.DefaultTransport
+	if standard, ok := next.(*http.Transport); ok {
+		own := standard.Clone()
+		own.MaxIdleConnsPerHost = parallelCalls
+		own.HTTP2 = &http.HTTP2Config{SendPingTimeout: 20 * time.Second}
+		next = own
+	}
+	return &pacer{rate.NewLimiter(perSecond, burst), rate.NewLimiter(perSecond, burst), rate.NewLimiter(perSecond, burst), next}
+}
+
+func (p *pacer) RoundTrip(request *http.Request) (*http.Response, error) {
+	limiter := p.writes
+	switch {
+	case strings.Contains(request.URL.Path, "/aggregated/"):
+		limiter = p.lists
+	case request.Method == http.MethodGet, strings.HasSuffix(request.URL.Path, "/wait"):
+		limiter = p.reads
+	}
+	if err := limiter.Wait(request.Context()); err != nil {
+		if request.Body != nil {
+			request.Body.Close()
+		}
+		return nil, err
+	}
+	return p.next.RoundTrip(request)
+}
+
+// zonal is the address of an instance or a disk.
+type zonal struct{ project, zone, name string }
+
+func (z zonal) path(collection string) string {
+	return fmt.Sprintf("projects/%s/zones/%s/%s/%s", z.project, z.zone, collection, z.name)
+}
+
+func parseZonal(id string) (zonal, error) {
+	parts := strings.Split(id, "/")
+	if len(parts) != 6 || parts[0] != "projects" || parts[2] != "zones" {
+		return zonal{}, provider.Classify(provider.Permanent, errors.New(id+" is not the path of an instance or a disk"))
+	}
+	return zonal{parts[1], parts[3], parts[5]}, nil
+}
+
+// relative cuts the API's own address from a link.
+func relative(link string) string {
+	if _, rest, ok := strings.Cut(link, "/projects/"); ok {
+		return "projects/" + rest
+	}
+	return link
+}
+
+func timestamp(text string) time.Time {
+	t, _ := time.Parse(time.RFC3339, text)
+	return t.UTC()
+}

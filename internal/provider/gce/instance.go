@@ -1,0 +1,206 @@
+package gce
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"google.golang.org/api/compute/v1"
+
+	"github.com/muster/muster/internal/config"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/provider"
+)
+
+const maxMetadataValue, maxMetadata = 256 << 10, 512 << 10
+
+// properties describes the machines of an order, with types by name, as a bulk insert takes them.
+func (l *launcher) properties(order provider.Order) (*compute.InstanceProperties, error) {
+	scope := order.Machines[0].Scope(l.request.Group.Name)
+	labels, err := l.labels(order, scope)
+	if err != nil {
+		return nil, fault.Usagef("labels: %w", err)
+	}
+	metadata, err := l.metadata(scope)
+	if err != nil {
+		return nil, err
+	}
+	properties := &compute.InstanceProperties{
+		MachineType: order.Choice.Type,
+		Labels:      labels,
+		Metadata:    &compute.Metadata{},
+		Disks: []*compute.AttachedDisk{{Boot: true, AutoDelete: true, InitializeParams: &compute.AttachedDiskInitializeParams{
+			SourceImage: l.image, DiskType: l.settings.DiskType, DiskSizeGb: int64(l.settings.DiskSize), Labels: labels,
+		}}},
+		NetworkInterfaces: []*compute.NetworkInterface{l.networkInterface(order.Choice.Place)},
+		ServiceAccounts:   serviceAccounts(l.settings, metadata["startup-script-url"]),
+		Scheduling:        scheduling(order),
+	}
+	for _, key := range slices.Sorted(maps.Keys(metadata)) {
+		properties.Metadata.Items = append(properties.Metadata.Items, &compute.MetadataItems{Key: key, Value: new(metadata[key])})
+	}
+	if len(l.settings.NetworkTags) > 0 {
+		properties.Tags = &compute.Tags{Items: l.settings.NetworkTags}
+	}
+	return properties, nil
+}
+
+// instanceOf turns properties into what a single insert takes.
+func instanceOf(at zonal, p *compute.InstanceProperties) *compute.Instance {
+	if disk := p.Disks[0].InitializeParams; disk.DiskType != "" {
+		disk.DiskType = "zones/" + at.zone + "/diskTypes/" + disk.DiskType
+	}
+	return &compute.Instance{
+		Name: at.name, MachineType: "zones/" + at.zone + "/machineTypes/" + p.MachineType,
+		Labels: p.Labels, Metadata: p.Metadata, Disks: p.Disks, NetworkInterfaces: p.NetworkInterfaces,
+		ServiceAccounts: p.ServiceAccounts, Scheduling: p.Scheduling, Tags: p.Tags,
+	}
+}
+
+func (l *launcher) labels(order provider.Order, scope config.Scope) (map[string]string, error) {
+	labels, err := config.RenderMap(l.settings.Labels, scope)
+	if err != nil {
+		return nil, err
+	}
+	for key, value := range labels {
+		if err := config.CheckGCELabel(key, value); err != nil {
+			return nil, err
+		}
+	}
+	maps.Copy(labels, stackLabels(l.request.Stack, l.request.Group.Name, order.Expires))
+	labels[labelToken], labels[labelAddress] = order.Token, l.settings.Address
+	return labels, nil
+}
+
+func (l *launcher) metadata(scope config.Scope) (map[string]string, error) {
+	own, err := config.RenderMap(l.settings.Metadata, scope)
+	if err != nil {
+		return nil, fault.Usagef("metadata: %w", err)
+	}
+	// The project's keys would be copied to the disk, and so into any image of it.
+	metadata := map[string]string{"block-project-ssh-keys": "TRUE", "enable-guest-attributes": "TRUE"}
+	maps.Copy(metadata, own)
+	for key, value := range map[string]string{
+		"startup-script":     l.settings.StartupScript.Text,
+		"startup-script-url": l.settings.StartupScriptURL,
+		"user-data":          l.request.Group.UserData.Text,
+	} {
+		if _, twice := own[key]; twice && value != "" {
+			return nil, fault.Usagef("metadata: %s is set twice: here, and by its own key", key)
+		} else if value != "" {
+			metadata[key] = value
+		}
+	}
+	if script, ok := metadata["startup-script"]; ok {
+		metadata["startup-script"] = unixScript(script)
+	}
+	if l.settings.OSLogin != nil {
+		metadata["enable-oslogin"] = strings.ToUpper(fmt.Sprint(l.osLogin))
+	}
+	if !l.osLogin {
+		lines := strings.TrimSpace(own["ssh-keys"])
+		for _, key := range l.request.PublicKeys {
+			lines += "\n" + l.plan.User + ":" + bareKey(key) + " " + l.plan.User
+		}
+		metadata["ssh-keys"] = strings.TrimSpace(lines)
+	}
+	return metadata, checkMetadata(metadata)
+}
+
+func checkMetadata(metadata map[string]string) error {
+	const hint = "keep a large script in a bucket, and name it with startup_script_url"
+	total := 0
+	for key, value := range metadata {
+		total += len(key) + len(value)
+		if !utf8.ValidString(value) {
+			return fault.WithHint(fault.Usagef("the metadata %s is not UTF-8 text, which is all that Google takes", key), "give it uncompressed")
+		}
+		if len(value) > maxMetadataValue {
+			return fault.WithHint(fault.Usagef("the metadata %s has %d bytes, and Google takes 256 KiB", key, len(value)), hint)
+		}
+	}
+	if total > maxMetadata {
+		return fault.WithHint(fault.Usagef("the metadata has %d bytes in all, and Google takes 512 KiB", total), hint)
+	}
+	return nil
+}
+
+// unixScript undoes what an editor on Windows does to a script.
+func unixScript(script string) string {
+	script = strings.TrimPrefix(script, "\ufeff")
+	if first, _, _ := strings.Cut(script, "\n"); strings.HasSuffix(first, "\r") {
+		return strings.ReplaceAll(script, "\r\n", "\n")
+	}
+	return script
+}
+
+// bareKey drops a public key's comment.
+func bareKey(line string) string {
+	fields := strings.Fields(line)
+	return strings.Join(fields[:min(len(fields), 2)], " ")
+}
+
+func (l *launcher) networkInterface(zone string) *compute.NetworkInterface {
+	s := l.settings
+	nic := &compute.NetworkInterface{Network: s.Network, Subnetwork: s.Subnet}
+	if s.Subnet == "" {
+		nic.Network = cmp.Or(s.Network, "default")
+	} else if !strings.Contains(s.Subnet, "/") {
+		// In a shared VPC the subnet is in the network's project.
+		project, _, shared := strings.Cut(relative(s.Network), "/global/")
+		if !shared {
+			project = "projects/" + l.project
+		}
+		nic.Subnetwork = project + "/regions/" + zone[:max(strings.LastIndexByte(zone, '-'), 0)] + "/subnetworks/" + s.Subnet
+	}
+	if nic.Network != "" && !strings.Contains(nic.Network, "/") {
+		nic.Network = "projects/" + l.project + "/global/networks/" + nic.Network
+	}
+	if *cmp.Or(s.ExternalIP, new(s.Address == "external")) {
+		nic.AccessConfigs = []*compute.AccessConfig{{Name: "External NAT", Type: "ONE_TO_ONE_NAT"}}
+	}
+	return nic
+}
+
+// serviceAccounts gives a machine no identity unless the file asks for one or its startup script needs one.
+func serviceAccounts(settings *config.GCE, scriptURL string) []*compute.ServiceAccount {
+	var scopes []string
+	for _, scope := range settings.Scopes {
+		if !strings.Contains(scope, "://") {
+			scope = scopePrefix + scope
+		}
+		scopes = append(scopes, scope)
+	}
+	if len(scopes) == 0 && settings.ServiceAccount != "" {
+		scopes = []string{scopePrefix + "cloud-platform"}
+	}
+	inBucket := strings.HasPrefix(scriptURL, "gs://") || strings.Contains(scriptURL, "storage.googleapis.com/") || strings.Contains(scriptURL, "//storage.cloud.google.com/")
+	if inBucket && !slices.ContainsFunc(scopes, func(scope string) bool {
+		return scope == scopePrefix+"cloud-platform" || strings.HasPrefix(scope, scopePrefix+"devstorage.")
+	}) {
+		scopes = append(scopes, scopePrefix+"devstorage.read_only")
+	}
+	if len(scopes) == 0 {
+		return nil
+	}
+	return []*compute.ServiceAccount{{Email: cmp.Or(settings.ServiceAccount, "default"), Scopes: scopes}}
+}
+
+func scheduling(order provider.Order) *compute.Scheduling {
+	s := &compute.Scheduling{}
+	switch order.Choice.Market {
+	case "preemptible":
+		return &compute.Scheduling{Preemptible: true, AutomaticRestart: new(false), OnHostMaintenance: "TERMINATE"}
+	case "spot":
+		s = &compute.Scheduling{ProvisioningModel: "SPOT", AutomaticRestart: new(false), OnHostMaintenance: "TERMINATE", InstanceTerminationAction: "STOP"}
+	}
+	if !order.Expires.IsZero() {
+		run := min(max(order.Expires.Sub(order.Placed), shortestRun), longestRun)
+		s.MaxRunDuration, s.InstanceTerminationAction = &compute.Duration{Seconds: int64(run / time.Second)}, "DELETE"
+	}
+	return s
+}

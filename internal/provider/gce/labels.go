@@ -1,0 +1,104 @@
+package gce
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/muster/muster/internal/provider"
+)
+
+const (
+	labelStack   = "muster-stack"
+	labelName    = "muster-name"
+	labelOwner   = "muster-owner"
+	labelGroup   = "muster-group"
+	labelToken   = "muster-token"
+	labelExpires = "muster-expires" // Unix seconds
+	labelAddress = "muster-address"
+	// labelMadeBy is the one label that a finished image keeps. It holds the stack's id.
+	labelMadeBy = "muster-made-by"
+)
+
+// labelValue returns text as a label can hold it. It leaves its own results as they are.
+func labelValue(text string) string {
+	const limit = 63
+	value := keepOnly(text, "-_", '_')
+	if len(value) <= limit {
+		return value
+	}
+	sum := sha256.Sum256([]byte(value))
+	return fmt.Sprintf("%s-%x", value[:limit-9], sum[:4])
+}
+
+func keepOnly(text, punctuation string, filler rune) string {
+	return strings.Map(func(r rune) rune {
+		if 'a' <= r && r <= 'z' || '0' <= r && r <= '9' || strings.ContainsRune(punctuation, r) {
+			return r
+		}
+		return filler
+	}, strings.ToLower(text))
+}
+
+func stackLabels(stack provider.Stack, group string, expires time.Time) map[string]string {
+	labels := map[string]string{
+		labelStack: stack.ID, labelName: labelValue(stack.Name), labelOwner: labelValue(stack.Owner), labelGroup: labelValue(group),
+	}
+	if !expires.IsZero() {
+		labels[labelExpires] = strconv.FormatInt(expires.Unix(), 10)
+	}
+	return labels
+}
+
+// labelled returns what a resource's labels and path say of it.
+func labelled(kind provider.Kind, id string, labels map[string]string, created string) provider.Resource {
+	r := provider.Resource{
+		Kind: kind, ID: id, State: provider.Running, Created: timestamp(created),
+		Stack: provider.Stack{ID: labels[labelStack], Name: labels[labelName], Owner: labels[labelOwner]},
+		Group: labels[labelGroup], Token: labels[labelToken],
+	}
+	if seconds, err := strconv.ParseInt(labels[labelExpires], 10, 64); err == nil {
+		r.Expires = time.Unix(seconds, 0).UTC()
+	}
+	if _, slot, ok := strings.Cut(id, "-"+shortToken(r.Token)+"-"); ok && r.Token != "" {
+		r.Slot, _ = strconv.Atoi(slot)
+	}
+	return r
+}
+
+func shortToken(token string) string { return token[:min(len(token), 8)] }
+
+// instanceName depends only on the order, so a repeated call cannot make a second machine even if
+// Google has forgotten the request id. It carries the slot, as a bulk insert gives all the same labels.
+func instanceName(stack provider.Stack, order provider.Order, slot int) string {
+	clean := func(text string, limit int) string {
+		text = keepOnly(text, "-", '-')
+		return strings.Trim(text[:min(len(text), limit)], "-")
+	}
+	name := clean(stack.Name, 20) + "-" + clean(order.Machines[slot].Name, 26) + "-" + shortToken(order.Token)
+	if name[0] < 'a' {
+		name = "m" + name
+	}
+	if slot > 0 {
+		name += "-" + strconv.Itoa(slot)
+	}
+	return name
+}
+
+// filterFor narrows a list on the server. selects has the last word.
+func filterFor(query provider.Query) string {
+	switch {
+	case query.StackID != "":
+		return fmt.Sprintf("labels.%s = %q", labelStack, query.StackID)
+	case query.StackName != "":
+		return fmt.Sprintf("labels.%s = %q", labelName, labelValue(query.StackName))
+	}
+	return "labels." + labelStack + ":*"
+}
+
+func selects(query provider.Query, stack provider.Stack) bool {
+	return stack.ID != "" && (query.StackID == "" || query.StackID == stack.ID) &&
+		(query.StackName == "" || labelValue(query.StackName) == labelValue(stack.Name))
+}

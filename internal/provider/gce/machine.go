@@ -1,0 +1,89 @@
+package gce
+
+import (
+	"context"
+	"net/http"
+	"strings"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/provider"
+)
+
+// Start implements provider.Switcher. It resumes a machine that was suspended.
+func (p *Provider) Start(ctx context.Context, machine provider.Resource) error {
+	at, err := parseZonal(machine.ID)
+	if err != nil {
+		return err
+	}
+	instance, err := p.compute.Instances.Get(at.project, at.zone, at.name).Fields("status").Context(ctx).Do()
+	if err != nil {
+		return explain("reading "+at.name, err)
+	}
+	call := p.compute.Instances.Start(at.project, at.zone, at.name).Context(ctx).Do
+	if instance.Status == "SUSPENDED" {
+		call = p.compute.Instances.Resume(at.project, at.zone, at.name).Context(ctx).Do
+	}
+	operation, err := call()
+	if err == nil {
+		p.requests.note(machine.ID, false, operation)
+		err = failureOf(operation)
+	}
+	return explain("starting "+at.name, err)
+}
+
+// Stop implements provider.Switcher. It waits for its operation, as a failure shows nowhere else.
+func (p *Provider) Stop(ctx context.Context, machine provider.Resource) error {
+	at, err := parseZonal(machine.ID)
+	if err != nil {
+		return err
+	}
+	operation, err := p.compute.Instances.Stop(at.project, at.zone, at.name).Context(ctx).Do()
+	if err == nil {
+		operation, err = p.await(ctx, operation)
+	}
+	if err == nil {
+		err = failureOf(operation)
+	}
+	return explain("stopping "+at.name, err)
+}
+
+// Console implements provider.ConsoleReader, with the end of the first serial port's output.
+func (p *Provider) Console(ctx context.Context, machine provider.Resource) (string, error) {
+	at, err := parseZonal(machine.ID)
+	if err != nil {
+		return "", err
+	}
+	const tail = 64 << 10
+	output, err := p.compute.Instances.GetSerialPortOutput(at.project, at.zone, at.name).Start(-tail).Context(ctx).Do()
+	if err != nil {
+		return "", explain("reading the console of "+at.name, err)
+	}
+	return output.Contents, nil
+}
+
+// HostKeys implements provider.HostKeyReader, from the guest attributes that the guest agent writes.
+func (p *Provider) HostKeys(ctx context.Context, machine provider.Resource) ([]string, error) {
+	at, err := parseZonal(machine.ID)
+	if err != nil {
+		return nil, err
+	}
+	attributes, err := p.compute.Instances.GetGuestAttributes(at.project, at.zone, at.name).QueryPath("hostkeys/").Context(ctx).Do()
+	if isNotFound(err) || err == nil && attributes.QueryValue == nil {
+		return nil, nil
+	}
+	if err = explain("reading the host keys of "+at.name, err); err != nil {
+		if provider.ClassOf(err) == provider.Permanent && hasStatus(err, http.StatusBadRequest, http.StatusForbidden, http.StatusPreconditionFailed) {
+			err = fault.WithHint(err, "allow guest attributes and compute.instances.getGuestAttributes, or set ssh: {trust_on_first_use: true}")
+		}
+		return nil, err
+	}
+	var lines []string
+	for _, item := range attributes.QueryValue.Items {
+		if key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(item.Key + " " + item.Value)); err == nil {
+			lines = append(lines, strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key))))
+		}
+	}
+	return lines, nil
+}
