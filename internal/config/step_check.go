@@ -53,9 +53,6 @@ func (s *Step) check() []mistake {
 			mistakes = append(mistakes, mistake{"env", fmt.Sprintf("%q cannot name an environment variable; use letters, digits and _, and no digit first", name)})
 		}
 	}
-	if slices.ContainsFunc(s.Args, Text.hasSecret) {
-		mistakes = append(mistakes, mistake{"args", "anyone on the host can read a command's arguments; pass the secret through env"})
-	}
 	for _, key := range givenKeys(setting{"retries", s.Retries < 0}, setting{"timeout", s.Timeout < 0},
 		setting{"idle_timeout", s.IdleTimeout < 0}, setting{"pause_before", s.PauseBefore < 0}) {
 		mistakes = append(mistakes, mistake{key, key + " cannot be negative"})
@@ -102,12 +99,6 @@ func isVariableName(name string) bool {
 	return name != ""
 }
 
-func (t Text) hasSecret() bool {
-	return slices.ContainsFunc(t.References(), func(reference string) bool { return strings.HasPrefix(reference, "secrets.") })
-}
-
-const secretInName = "a secret cannot be part of a name, which is shown and stored"
-
 func (f *FileStep) check() []mistake {
 	var mistakes []mistake
 	if (f.From == "") == (f.Content == nil) {
@@ -116,22 +107,11 @@ func (f *FileStep) check() []mistake {
 	if f.Content != nil && strings.HasSuffix(string(f.To), "/") {
 		mistakes = append(mistakes, mistake{"to", "content has no name of its own, so to must name the file, not a folder"})
 	}
-	if f.To.hasSecret() {
-		mistakes = append(mistakes, mistake{"to", secretInName})
-	}
 	if mode, err := strconv.ParseUint(f.Mode, 8, 32); f.Mode != "" && (err != nil || mode > 0o7777) {
 		mistakes = append(mistakes, mistake{"mode", fmt.Sprintf("%q is not a mode in octal, such as \"0644\"", f.Mode)})
 	}
 	if strings.HasPrefix(f.Owner, "-") || strings.Count(f.Owner, ":") > 1 {
 		mistakes = append(mistakes, mistake{"owner", fmt.Sprintf("%q is not USER or USER:GROUP", f.Owner)})
-	}
-	return mistakes
-}
-
-func (f *FetchStep) check() []mistake {
-	var mistakes []mistake
-	for _, key := range givenKeys(setting{"from", f.From.hasSecret()}, setting{"to", f.To.hasSecret()}) {
-		mistakes = append(mistakes, mistake{key, secretInName})
 	}
 	return mistakes
 }
@@ -163,7 +143,6 @@ func (c *ChefStep) check() []mistake {
 	refuse(c.PolicyName != "" && len(c.RunList) > 0, "run_list", "a policy has its own run list; give one or the other")
 	refuse(c.PolicyName != "" && c.Environment != "", "environment", "a policy's group takes the place of an environment; give one or the other")
 	refuse(c.InstallURL != "" && c.InstallScript != "", "install_command", "give install_url or install_command, not both")
-	refuse(c.NodeName.hasSecret(), "node_name", secretInName)
 	for _, name := range slices.Sorted(maps.Keys(c.Hints)) {
 		refuse(name == "" || strings.ContainsAny(name, "/\\\x00"), "hints", fmt.Sprintf("%q cannot name a hint, which is a file", name))
 	}

@@ -80,7 +80,15 @@ func (g *group) writeFailed() <-chan struct{} { return g.failed.Done() }
 
 func (g *group) end() {
 	_ = syscall.Kill(-g.id, syscall.SIGTERM)
-	for deadline := time.Now().Add(grace); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+	// Where nothing reaps orphans, as in many containers, the dead still answer to kill. So the
+	// grace is cut short once nobody is left to write output.
+	patience, giveUp := context.WithTimeout(context.Background(), grace)
+	defer giveUp()
+	go func() {
+		g.copying.Wait()
+		time.AfterFunc(grace/6, giveUp)
+	}()
+	for ; patience.Err() == nil; time.Sleep(10 * time.Millisecond) {
 		if syscall.Kill(-g.id, 0) != nil {
 			return
 		}

@@ -17,6 +17,7 @@ import (
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/step/action"
 	"github.com/muster/muster/internal/step/ansible"
+	"github.com/muster/muster/internal/step/chef"
 )
 
 // These are described in the package action.
@@ -101,12 +102,18 @@ func attemptAll(ctx context.Context, all, pending []*action.Action, pause time.D
 
 func attempt(ctx context.Context, a *action.Action) error {
 	switch step := a.Step; {
+	case step.File != nil:
+		return putFile(ctx, a)
+	case step.Fetch != nil:
+		return fetchFile(ctx, a)
 	case step.Reboot != nil:
 		return a.Reboot(ctx, step.Reboot.Command)
 	case step.Local != "":
 		return runLocal(ctx, a)
-	case step.Run+step.Script == "":
-		return fault.Usagef("cannot run a step of kind %s", step.Kind())
+	case step.Ansible != nil:
+		return ansible.RunOnHost(ctx, a)
+	case step.Chef != nil:
+		return chef.Run(ctx, a)
 	}
 	return runScript(ctx, a)
 }
@@ -175,6 +182,8 @@ func Check(env Env, step config.Step) error {
 		_, err = readScript(step)
 	case step.Ansible != nil:
 		err = ansible.Check(env, step)
+	case step.Chef != nil:
+		err = chef.Check(step.Chef)
 	}
 	if err != nil {
 		return &fault.UsageError{Err: fmt.Errorf("step %q: %w", Title(step), err)}
@@ -183,6 +192,4 @@ func Check(env Env, step config.Step) error {
 }
 
 // Unregister deletes something that a step registered. It needs neither muster.yaml nor the machine.
-func Unregister(ctx context.Context, what json.RawMessage) error { return fmt.Errorf("cannot delete %s", what) }
-
-func isSecret(reference string) bool { return strings.HasPrefix(reference, "secrets.") }
+func Unregister(ctx context.Context, what json.RawMessage) error { return chef.Unregister(ctx, what) }

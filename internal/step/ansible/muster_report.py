@@ -42,6 +42,7 @@ class CallbackModule(CallbackBase):
         self.in_play: set[str] = set()
         self.unmatched: list[str] = []
         self.reasons: dict[str, str] = {}
+        self.fatal: set[str] = set()
         self.aborted = False
 
     def v2_playbook_on_start(self, playbook: Playbook) -> None:
@@ -70,10 +71,14 @@ class CallbackModule(CallbackBase):
     def v2_runner_on_unreachable(self, result: object) -> None:
         details = part(result, "result")
         message = "\n".join(str(details[key]).strip() for key in ("msg", "stderr", "module_stderr") if details.get(key))
-        reason = 'task "%s"' % part(result, "task").get_name()
+        host, task = str(part(result, "host")), part(result, "task")
+        reason = 'task "%s"' % task.get_name()
         if 0 < len(message) <= LONGEST_MESSAGE:
             reason += ": " + message
-        self.reasons[str(part(result, "host"))] = reason
+        self.reasons[host] = reason
+        # Unless it is rescued, such a failure stops the other hosts too, and their counts do not show it.
+        if task.any_errors_fatal or task.run_once:
+            self.fatal.add(host)
 
     def v2_playbook_on_stats(self, stats: AggregateStats) -> None:
         hosts = {}
@@ -81,6 +86,7 @@ class CallbackModule(CallbackBase):
             # When a whole batch of a serial play fails, the later batches are dropped without a word.
             passed_over = bool(self.play and self.play.serial) and name not in self.in_play
             hosts[name] = dict(stats.summarize(name), reason=self.reasons.get(name, ""), passed_over=passed_over)
+            self.aborted |= name in self.fatal and hosts[name]["failures"] + hosts[name]["unreachable"] > 0
         report = {"hosts": hosts, "unmatched": self.unmatched, "aborted": self.aborted or bool(self.plays_left)}
         with open(os.environ["MUSTER_ANSIBLE_REPORT"], "w", encoding="utf-8") as file:
             json.dump(report, file)

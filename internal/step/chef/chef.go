@@ -1,0 +1,232 @@
+// Package chef bootstraps a host with Chef or Cinc, as knife bootstrap does, and takes it off the server again.
+package chef
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/muster/muster/internal/config"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/job"
+	"github.com/muster/muster/internal/step/action"
+)
+
+//go:embed bootstrap.sh
+var bootstrapScript []byte
+
+// The exit statuses of the client, and one of bootstrap.sh.
+const (
+	rebootScheduled    = 35
+	rebootNeeded       = 37
+	notInstalled       = 97
+	licenceNotAccepted = 172
+	clientUpgraded     = 213
+)
+
+// maxRuns stops a recipe that reboots on every run.
+const maxRuns = 5
+
+// Check reports missing credentials and a licence that has not been accepted.
+func Check(step *config.ChefStep) error {
+	major, _ := strconv.Atoi(strings.Split(step.Version, ".")[0])
+	if step.Product != "cinc" && step.License == "" && (major == 0 || major >= 15) {
+		return fault.WithHint(errors.New("chef-client runs only once you have accepted its licence"),
+			"read https://www.chef.io/end-user-license-agreement and set license: accept, or use product: cinc, which needs none")
+	}
+	acc, err := resolve(step)
+	if err == nil && step.Replace && acc.user == nil {
+		return errors.New("replace needs user and key, as a validator cannot delete a node")
+	}
+	return err
+}
+
+// bootstrap is the step on one host.
+type bootstrap struct {
+	*action.Action
+	step   *config.ChefStep
+	access *access
+	node   string
+}
+
+func (b *bootstrap) product() string { return cmp.Or(b.step.Product, "chef") }
+
+// Run registers the host and runs the client, again after each reboot that it asks for.
+func Run(ctx context.Context, a *action.Action) (err error) {
+	b := &bootstrap{Action: a, step: a.Step.Chef}
+	if b.access, err = resolve(b.step); err != nil {
+		return action.Final(err)
+	}
+	if b.node, err = b.nodeName(); err != nil {
+		return action.Final(err)
+	}
+	for _, who := range []*identity{b.access.user, b.access.validator} {
+		if who != nil {
+			a.Env.Secrets.Add(who.key)
+		}
+	}
+	for {
+		switch progress := a.Progress; {
+		case progress.AwaitsEndOf != "":
+			err = a.AwaitReboot(ctx, progress.AwaitsEndOf)
+		case progress.Reboots:
+			err = a.Reboot(ctx, "")
+		default:
+			if again, err := b.converge(ctx); !again || err != nil {
+				return err
+			}
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		a.NextJob()
+	}
+}
+
+func (b *bootstrap) nodeName() (string, error) {
+	name, err := b.step.NodeName.Render(b.Scope)
+	if err != nil {
+		return "", fmt.Errorf("node_name: %w", err)
+	}
+	plain := func(name string) string {
+		return strings.Map(func(r rune) rune {
+			if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '.' || r == '_' {
+				return r
+			}
+			return '-'
+		}, name)
+	}
+	switch {
+	case name == "" && b.Provider == "":
+		return plain(b.Remote.Routes()[0].Host), nil
+	case name == "":
+		return plain(fmt.Sprintf("%s-%s-%.6s", b.Env.Stack.Name, b.Name, b.Env.Stack.ID)), nil
+	case plain(name) != name || strings.Trim(name, ".") == "":
+		return "", fmt.Errorf("%q cannot name a node and its client; use letters, digits, '-', '_' and '.'", name)
+	}
+	return name, nil
+}
+
+// converge runs the client once, and reports whether it has to run again.
+func (b *bootstrap) converge(ctx context.Context) (again bool, err error) {
+	files, err := b.files()
+	if err != nil {
+		return false, action.Final(err)
+	}
+	var transient []string
+	if b.access.validator != nil {
+		transient = append(transient, b.path(validatorFile))
+	}
+	if b.holdsSecret(files[firstBootFile].content) {
+		transient = append(transient, b.path(firstBootFile))
+	}
+	spec, err := b.spec(transient)
+	if err != nil {
+		return false, err
+	}
+	defer func() { b.Tidy(ctx, true, err, transient...) }()
+	if b.Progress.Job == nil {
+		if err := b.prepare(ctx, files); err != nil {
+			return false, err
+		}
+	}
+	status, err := b.RunJob(ctx, true, spec)
+	// The reboot that a recipe starts may come before the client has exited.
+	if (errors.Is(err, job.ErrRebooted) || errors.Is(err, job.ErrVanished)) && strings.Contains(b.LastOutput(), "Rebooting server at a recipe's request") {
+		status, err = rebootScheduled, nil
+	}
+	switch {
+	case err != nil || b.Accepts(status):
+		return false, err
+	case status != rebootScheduled && status != rebootNeeded && status != clientUpgraded:
+		return false, fault.WithHint(b.Judge(status), b.cure(status))
+	case b.Progress.Runs+1 >= maxRuns:
+		return false, action.Final(fault.WithHint(fmt.Errorf("after %d runs the client still asks for a reboot or another run: %w", maxRuns, b.Judge(status)),
+			"guard the recipe's reboot, so that it happens once"))
+	}
+	boot := b.Progress.Job.BootID
+	b.NextJob()
+	b.Progress.Runs++
+	switch status {
+	case rebootScheduled:
+		b.Notify("the client is rebooting the host, and will run again after that")
+		b.Progress.AwaitsEndOf = boot
+	case rebootNeeded:
+		b.Notify("rebooting, as the client asks; it will run again after that")
+		b.Progress.Reboots = true
+	}
+	return true, b.Checkpoint(ctx)
+}
+
+func (b *bootstrap) prepare(ctx context.Context, files map[string]file) error {
+	if err := b.register(ctx); errors.Is(err, errOnlyNodeReaches) {
+		b.Warn(err.Error()+", so the node registers itself", "down cannot delete such a node and its client")
+		files[validatorFile] = file{b.access.validator.key, true}
+	} else if err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		mode := "0644"
+		if files[name].private {
+			mode = "0600"
+		}
+		if err := b.put(ctx, name, files[name].content, mode); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *bootstrap) spec(transient []string) (job.Spec, error) {
+	spec, err := b.Spec(bootstrapScript)
+	if err != nil {
+		return spec, err
+	}
+	own, err := config.RenderMap(map[string]config.Text{"MUSTER_CHEF_INSTALL_URL": b.step.InstallURL, "MUSTER_CHEF_PROXY": b.step.Proxy}, b.Scope)
+	if err != nil {
+		return spec, action.Final(err)
+	}
+	own["MUSTER_CHEF_VERSION"], own["MUSTER_CHEF_INSTALL_COMMAND"] = b.step.Version, string(job.UnixText([]byte(b.step.InstallScript)))
+	switch {
+	case !b.step.Install:
+		own["MUSTER_CHEF_INSTALL_URL"], own["MUSTER_CHEF_INSTALL_COMMAND"] = "", ""
+	case b.step.InstallURL == "" && b.product() == "cinc":
+		own["MUSTER_CHEF_INSTALL_URL"] = "https://omnitruck.cinc.sh/install.sh"
+	case b.step.InstallURL == "":
+		own["MUSTER_CHEF_INSTALL_URL"] = "https://omnitruck.chef.io/chef/install.sh"
+	}
+	for _, file := range transient {
+		own["MUSTER_CHEF_WIPE"] += " " + path.Base(file)
+	}
+	if b.step.License != "" {
+		own["CHEF_LICENSE"] = b.step.License
+	}
+	maps.Copy(spec.Env, own)
+	spec.Args = []string{b.product()}
+	if b.step.Environment != "" {
+		spec.Args = append(spec.Args, "-E", b.step.Environment)
+	}
+	return spec, nil
+}
+
+func (b *bootstrap) cure(status int) string {
+	switch {
+	case status == licenceNotAccepted:
+		return "set license: accept, or use product: cinc"
+	case status != notInstalled:
+		return ""
+	case !b.step.Install:
+		return "install it in the image or in an earlier step, or take out install: false"
+	case b.product() == "chef" && b.step.InstallURL == "" && b.step.InstallScript == "":
+		return "Chef's own downloads need a licence id: set install_url to https://chefdownload-commercial.chef.io/install.sh?license_id=${{ secrets.CHEF_LICENSE_ID }} or to a mirror, or use product: cinc"
+	}
+	return "check the version and the install source, and that the host can reach it"
+}

@@ -1,0 +1,201 @@
+package chef
+
+import (
+	"cmp"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/BurntSushi/toml"
+
+	"github.com/muster/muster/internal/config"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/source"
+)
+
+// profile is one table of ~/.chef/credentials. A key is a path or the PEM itself.
+type profile struct {
+	Server        string `toml:"chef_server_url"`
+	ClientName    string `toml:"client_name"`
+	NodeName      string `toml:"node_name"`
+	ClientKey     string `toml:"client_key"`
+	ValidatorName string `toml:"validation_client_name"`
+	ValidatorKey  string `toml:"validator_key"`
+	ValidationKey string `toml:"validation_key"`
+	SSLVerifyMode string `toml:"ssl_verify_mode"`
+
+	name, dir string
+}
+
+// readProfile returns the named profile, or the one that knife would use. Without one, it is empty.
+func readProfile(name string) (profile, error) {
+	home, _ := os.UserHomeDir()
+	dir := filepath.Join(home, ".chef")
+	for _, candidate := range []string{".cinc", ".cinc-workstation", ".chef"} {
+		if _, err := os.Stat(filepath.Join(home, candidate, "credentials")); err == nil {
+			dir = filepath.Join(home, candidate)
+		}
+	}
+	current, _ := os.ReadFile(filepath.Join(dir, "context"))
+	asked := cmp.Or(name, os.Getenv("CHEF_PROFILE"), strings.TrimSpace(string(current)))
+	path := filepath.Join(dir, "credentials")
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) && name == "" {
+		return profile{dir: dir}, nil
+	}
+	if err != nil {
+		return profile{}, err
+	}
+	var profiles map[string]profile
+	if _, err := toml.Decode(strings.TrimPrefix(string(data), "\ufeff"), &profiles); err != nil {
+		// The library's message quotes the line, which may be part of a key.
+		if parse, ok := errors.AsType[toml.ParseError](err); ok {
+			return profile{}, fmt.Errorf("%s:%d: this is not valid TOML", path, parse.Position.Line)
+		}
+		return profile{}, fmt.Errorf("%s: %w", path, err)
+	}
+	found, exists := profiles[cmp.Or(asked, "default")]
+	if !exists && asked != "" {
+		return profile{}, fmt.Errorf("%s has no profile %q", path, asked)
+	}
+	found.name, found.dir = asked, dir
+	return found, nil
+}
+
+// identity is somebody who can sign requests.
+type identity struct {
+	name string
+	key  string
+	// file is where key came from, unless it stands in the credentials file itself.
+	file string
+}
+
+func loadIdentity(name, keyOrPath, dir string) (*identity, error) {
+	who := &identity{name: name, key: keyOrPath}
+	if !strings.HasPrefix(strings.TrimSpace(keyOrPath), "-----BEGIN") {
+		var err error
+		if who.file, err = source.Resolve(dir, keyOrPath); err != nil {
+			return nil, err
+		}
+		data, err := os.ReadFile(who.file)
+		if err != nil {
+			return nil, fmt.Errorf("the key of %s: %w", name, err)
+		}
+		who.key = string(data)
+	}
+	if _, err := parseKey(who.key); err != nil {
+		return nil, fmt.Errorf("the key of %s %s: %w", name, who.file, err)
+	}
+	return who, nil
+}
+
+// access is how muster reaches a Chef server. It has a user, a validator or both.
+type access struct {
+	endpoint
+	profile         string
+	user, validator *identity
+}
+
+// endpoint is a server and the trust in it.
+type endpoint struct {
+	URL string `json:"server"`
+	// Certificates are PEM files, by name.
+	Certificates map[string]string `json:"certificates,omitempty"`
+	SkipVerify   bool              `json:"skip_verify,omitempty"`
+}
+
+func (p profile) isFor(server string) bool {
+	return strings.TrimRight(p.Server, "/") == strings.TrimRight(server, "/")
+}
+
+func (p profile) user() (*identity, error) {
+	if name := cmp.Or(p.ClientName, p.NodeName); name != "" && p.ClientKey != "" {
+		return loadIdentity(name, p.ClientKey, p.dir)
+	}
+	return nil, nil
+}
+
+// resolve fills in from the credentials file what the step leaves out.
+func resolve(step *config.ChefStep) (*access, error) {
+	p, err := readProfile(step.Profile)
+	if err != nil {
+		return nil, err
+	}
+	acc := &access{profile: p.name}
+	if acc.URL = strings.TrimRight(cmp.Or(step.Server, p.Server), "/"); acc.URL == "" {
+		return nil, fault.WithHint(errors.New("no Chef server is named"), "give server, or chef_server_url in ~/.chef/credentials")
+	}
+	acc.SkipVerify = !step.SSLVerify || p.isFor(acc.URL) && strings.TrimPrefix(p.SSLVerifyMode, ":") == "verify_none"
+	if acc.Certificates, err = readCertificates(step.TrustedCerts, filepath.Join(p.dir, "trusted_certs")); err != nil {
+		return nil, err
+	}
+	name, key := cmp.Or(step.User, p.ClientName, p.NodeName), cmp.Or(step.Key, p.ClientKey)
+	if name == "" && step.Key != "" {
+		return nil, errors.New("key needs user, the name that the key belongs to")
+	}
+	if name != "" && key != "" {
+		if acc.user, err = loadIdentity(name, key, p.dir); err != nil {
+			return nil, err
+		}
+	}
+	validatorKey := step.ValidatorKey
+	if acc.user == nil {
+		validatorKey = cmp.Or(validatorKey, p.ValidatorKey, p.ValidationKey)
+	}
+	if validatorKey != "" {
+		acc.validator, err = loadIdentity(cmp.Or(step.ValidatorName, p.ValidatorName, defaultValidator(acc.URL)), validatorKey, p.dir)
+	} else if acc.user == nil {
+		err = fault.WithHint(errors.New("there is no key to register the node with"), "give user and key, or validator_key, or set up ~/.chef/credentials")
+	}
+	return acc, err
+}
+
+func defaultValidator(server string) string {
+	if _, organization, found := strings.Cut(server, "/organizations/"); found {
+		return organization + "-validator"
+	}
+	return "chef-validator"
+}
+
+// readCertificates reads a file, or the certificates in a folder. The usual folder need not exist.
+func readCertificates(given, usual string) (map[string]string, error) {
+	path := cmp.Or(given, usual)
+	files := []string{path}
+	if entries, err := os.ReadDir(path); err == nil || given == "" {
+		files = nil
+		for _, entry := range entries {
+			if extension := filepath.Ext(entry.Name()); extension == ".crt" || extension == ".pem" {
+				files = append(files, filepath.Join(path, entry.Name()))
+			}
+		}
+	}
+	certificates := map[string]string{}
+	for _, file := range files {
+		data, err := os.ReadFile(file)
+		if err != nil {
+			return nil, err
+		}
+		// A file may hold a private key too, which must not travel with it.
+		var text []byte
+		for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
+			if block.Type == "CERTIFICATE" {
+				text = append(text, pem.EncodeToMemory(block)...)
+			}
+		}
+		name := filepath.Base(file)
+		if filepath.Ext(name) != ".pem" {
+			name = strings.TrimSuffix(name, ".crt") + ".crt"
+		}
+		if text != nil {
+			certificates[name] = string(text)
+		}
+	}
+	if given != "" && len(certificates) == 0 {
+		return nil, fmt.Errorf("trusted_certs: %s holds no certificate in PEM form", given)
+	}
+	return certificates, nil
+}
