@@ -21,7 +21,11 @@ var version string
 
 func main() {
 	a := &app{}
-	cmd, err := a.command().ExecuteC()
+	root := a.command()
+	if cmd, _, _ := root.Find(os.Args[1:]); cmd != nil && cmd.Name() == "logs" {
+		root.SetArgs(spellOutFollow(os.Args[1:]))
+	}
+	cmd, err := root.ExecuteC()
 	if err != nil {
 		// Commands report their own errors, so this one is about the command line.
 		hint := fault.Hint(err)
@@ -83,7 +87,15 @@ Results go to stdout and progress to stderr. The exit code is 0 when all is done
 		commands  []*cobra.Command
 	}{
 		{groupHosts, "For any host, with no file:", []*cobra.Command{a.waitCommand(), a.runCommand()}},
-		//STACK
+		{groupStack, "For the stack in muster.yaml:", []*cobra.Command{
+			a.upCommand(), a.downCommand(), a.bakeCommand(), a.sweepCommand(), a.stateCommand(), a.tunnelCommand(),
+		}},
+		{groupLook, "To look at the stack, or hand it to another tool:", []*cobra.Command{
+			a.statusCommand(), a.logsCommand(), a.sshCommand(), a.inventoryCommand(), a.sshConfigCommand(),
+		}},
+		{groupFiles, "To get a muster.yaml:", []*cobra.Command{
+			a.initCommand(), a.importCommand(), a.validateCommand(), a.schemaCommand(),
+		}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.id, Title: group.title})
 		for _, cmd := range group.commands {

@@ -77,3 +77,16 @@ func TestSignalsDuringATeardown(t *testing.T) {
 		})
 	}
 }
+
+func TestLogsTellsFollowFromFile(t *testing.T) {
+	for line, want := range map[string]string{
+		"logs -f":                  "logs --follow",
+		"logs -f web-1":            "logs --follow web-1",
+		"logs -f --step 2":         "logs --follow --step 2",
+		"logs -f -f gone.yaml web": "logs --follow -f gone.yaml web",
+	} {
+		if got := strings.Join(spellOutFollow(strings.Fields(line)), " "); got != want {
+			t.Errorf("%q became %q", line, got)
+		}
+	}
+}

@@ -1,12 +1,9 @@
 package adhoc
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -14,21 +11,21 @@ import (
 
 	"github.com/muster/muster/internal/config"
 	"github.com/muster/muster/internal/event"
-	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/rollout"
 )
 
 // rollOut works on the hosts batch by batch, and starts no more once too many have failed.
-func (f *fleet) rollOut(ctx context.Context, parallel int, rollout config.Rollout, work func(i int) error) error {
+func (f *fleet) rollOut(ctx context.Context, parallel int, limits config.Rollout, work func(i int) error) error {
 	total := len(f.hosts)
 	size, budget := total, total
-	if rollout.Batch.Set {
-		size = max(rollout.Batch.Of(total), 1)
+	if limits.Batch.Set {
+		size = max(limits.Batch.Of(total), 1)
 	}
-	if rollout.MaxFailures.Set {
-		budget = rollout.MaxFailures.Of(total)
+	if limits.MaxFailures.Set {
+		budget = limits.MaxFailures.Of(total)
 	}
 	var running errgroup.Group
-	running.SetLimit(cmp.Or(parallel, total))
+	running.SetLimit(rollout.AtOnce(total, parallel, f.events))
 	var failed atomic.Int64
 	errs := make([]error, total)
 	for i, h := range f.hosts {
@@ -53,16 +50,4 @@ func (f *fleet) rollOut(ctx context.Context, parallel int, rollout config.Rollou
 	// Each host's error is in errs.
 	_ = running.Wait()
 	return errors.Join(errs...)
-}
-
-func parseShare(flag, text string) (config.Share, error) {
-	if text == "" {
-		return config.Share{}, nil
-	}
-	digits, percent := strings.CutSuffix(text, "%")
-	number, err := strconv.ParseUint(digits, 10, 31)
-	if err != nil || percent && number > 100 {
-		return config.Share{}, fault.Usagef("%s takes a number of hosts, or a percentage up to 100%%, not %q", flag, text)
-	}
-	return config.Share{Set: true, Number: int(number), Percent: percent}, nil
 }

@@ -41,6 +41,7 @@ type Options struct {
 type fleet struct {
 	pool    *remote.Pool
 	secrets *secret.Set
+	events  event.Handler
 	hosts   []*host
 }
 
@@ -72,9 +73,9 @@ func open(ctx context.Context, o Options, secrets *secret.Set) (*fleet, error) {
 		}
 	}
 	f := &fleet{pool: remote.NewPool(transport.Options{Prompt: prompt}), secrets: secrets, hosts: make([]*host, len(listed))}
-	events := secrets.Events(o.Events)
+	f.events = secrets.Events(o.Events)
 	errs := f.each(func(i int) (err error) {
-		f.hosts[i], err = f.resolve(ctx, o, listed[i], event.For(events, "", listed[i].Name))
+		f.hosts[i], err = f.resolve(ctx, o, listed[i], event.For(f.events, "", listed[i].Name))
 		return err
 	})
 	if err := cmp.Or(errs...); err != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/muster/muster/internal/event"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/job"
+	"github.com/muster/muster/internal/rollout"
 	"github.com/muster/muster/internal/secret"
 )
 
@@ -55,11 +56,8 @@ func Run(ctx context.Context, o Options, c Command) error {
 	if err != nil {
 		return err
 	}
-	var rollout config.Rollout
-	if rollout.Batch, err = parseShare("--batch", c.Batch); err != nil {
-		return err
-	}
-	if rollout.MaxFailures, err = parseShare("--max-failures", c.MaxFailures); err != nil {
+	limits, err := rollout.ParseRollout(c.Batch, c.MaxFailures)
+	if err != nil {
 		return err
 	}
 	f, err := open(ctx, o, secrets)
@@ -70,7 +68,7 @@ func Run(ctx context.Context, o Options, c Command) error {
 	if c.OneHost && len(f.hosts) > 1 {
 		return fault.WithHint(fault.Usagef("--raw takes one host, and there are %d", len(f.hosts)), "--json keeps every byte of any number")
 	}
-	return f.rollOut(ctx, o.Parallel, rollout, func(i int) error {
+	return f.rollOut(ctx, o.Parallel, limits, func(i int) error {
 		if err := f.hosts[i].Wait(ctx); err != nil {
 			return err
 		}

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/provider/sandbox"
 	"github.com/muster/muster/internal/source"
 )
 
@@ -22,7 +23,7 @@ func Names() []string { return []string{"sandbox", "qemu", "ec2", "gce", "hosts"
 
 // Default returns the starter that works on this computer without an account.
 func Default() string {
-	if runtime.GOOS == "linux" {
+	if sandbox.Check() == nil {
 		return "sandbox"
 	}
 	return "qemu"

@@ -1,0 +1,156 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/internal/config"
+	"github.com/muster/muster/internal/event"
+	"github.com/muster/muster/internal/importer/knife"
+	"github.com/muster/muster/internal/importer/packer"
+	"github.com/muster/muster/internal/starter"
+	"github.com/muster/muster/internal/ui"
+)
+
+func (a *app) initCommand() *cobra.Command {
+	var file fileFlags
+	var provider string
+	cmd := &cobra.Command{
+		Use:   "init [PROVIDER]",
+		Short: "Write a muster.yaml to start from",
+		Long: `Write a muster.yaml to start from. It never overwrites a file.
+
+PROVIDER is one of ` + strings.Join(starter.Names(), ", ") + `. The default runs on this computer and needs
+no account: sandbox on Linux, and qemu where there can be no sandbox.`,
+		Example: `  muster init && muster up --rm
+  muster init ec2`,
+		Args:      cobra.MaximumNArgs(1),
+		ValidArgs: starter.Names(),
+		RunE: func(_ *cobra.Command, args []string) error {
+			return a.perform(task{work: func(_ context.Context, console *ui.Console) error {
+				name := cmp.Or(strings.Join(args, ""), provider)
+				if name == "" {
+					name = starter.Default()
+				}
+				if err := starter.Write(file.path, name); err != nil {
+					return err
+				}
+				console.Result(fmt.Sprintf("Wrote %s, for %s. Next: %s", ui.Escape(file.path), name, file.again("up --rm")))
+				return nil
+			}})
+		},
+	}
+	cmd.Flags().StringVarP(&file.path, "file", "f", defaultFile, "the `FILE` to write")
+	cmd.Flags().StringVar(&provider, "provider", "", "the `PROVIDER`, if it is not the argument")
+	return cmd
+}
+
+func (a *app) validateCommand() *cobra.Command {
+	var file fileFlags
+	cmd := &cobra.Command{
+		Use:   "validate",
+		Short: "Check the file, without touching any host or cloud",
+		Args:  noArguments,
+		RunE: func(*cobra.Command, []string) error {
+			return a.perform(task{work: func(ctx context.Context, console *ui.Console) error {
+				stack, err := file.load(ctx, console)
+				if err != nil {
+					return err
+				}
+				warn(console, stack.Warnings())
+				steps := 0
+				for _, group := range stack.Groups() {
+					steps += len(group.Steps)
+				}
+				console.Result(fmt.Sprintf("%s is valid: %s, %s", ui.Escape(file.path),
+					ui.Count(len(stack.Groups()), "group"), ui.Count(steps, "step")))
+				return nil
+			}})
+		},
+	}
+	file.register(cmd)
+	file.registerVarFiles(cmd)
+	return cmd
+}
+
+func (a *app) importCommand() *cobra.Command {
+	var file fileFlags
+	convert := func(source func() ([]byte, []string, error)) error {
+		return a.perform(task{work: func(_ context.Context, console *ui.Console) error {
+			document, notes, err := source()
+			if err != nil {
+				return err
+			}
+			warn(console, notes)
+			return console.Document(document)
+		}})
+	}
+	cmd := &cobra.Command{
+		Use:   "import TEMPLATE",
+		Short: "Print a Packer template or a knife command line as muster.yaml",
+		Long: `Print a Packer template, in JSON or HCL2, as muster.yaml. Whatever cannot be carried over
+is named, with its line, and stops the command.`,
+		Example: "  muster import web.pkr.hcl >muster.yaml",
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return errors.New("name one Packer template, or give a command line that starts with knife")
+			}
+			return nil
+		},
+		RunE: func(_ *cobra.Command, args []string) error {
+			return convert(func() ([]byte, []string, error) {
+				vars, err := file.variables()
+				if err != nil {
+					return nil, nil, err
+				}
+				return packer.Convert(args[0], packer.Options{Vars: vars, VarFiles: file.varFiles})
+			})
+		},
+	}
+	file.registerVars(cmd)
+	file.registerVarFiles(cmd)
+	cmd.AddCommand(&cobra.Command{
+		Use:   "knife ec2 server create ARGS...",
+		Short: "Print a knife command line as muster.yaml",
+		Long: `Print the muster.yaml for a "knife ec2 server create" command line. Every flag after "knife"
+is knife's. What the line leaves out comes from the usual Chef files, or becomes a variable.`,
+		Example:               "  muster import knife ec2 server create -I ami-0123456789abcdef0 -f m7i.large -r 'role[web]' >muster.yaml",
+		DisableFlagParsing:    true,
+		DisableFlagsInUseLine: true,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 || args[0] == "--help" || args[0] == "-h" {
+				return cmd.Help()
+			}
+			if args[0] == "--json" {
+				a.console.JSON, args = true, args[1:]
+			}
+			return convert(func() ([]byte, []string, error) { return knife.Convert(args) })
+		},
+	})
+	return cmd
+}
+
+func (a *app) schemaCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "schema",
+		Short:   "Print the JSON Schema of muster.yaml, for editors",
+		Example: "  muster schema >muster.schema.json",
+		Args:    noArguments,
+		RunE: func(*cobra.Command, []string) error {
+			return a.perform(task{work: func(_ context.Context, console *ui.Console) error {
+				return console.Document(config.Schema())
+			}})
+		},
+	}
+}
+
+func warn(console *ui.Console, warnings []string) {
+	for _, warning := range warnings {
+		event.Handler(console.Handle).Emit(event.Event{Kind: event.Warning, Message: warning})
+	}
+}

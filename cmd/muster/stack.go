@@ -1,0 +1,222 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/ui"
+)
+
+func (a *app) upCommand() *cobra.Command {
+	var file fileFlags
+	var options muster.UpOptions
+	cmd := &cobra.Command{
+		Use:   "up",
+		Short: "Launch what is missing, wait, and run the steps not yet done",
+		Long: `Make muster.yaml true: launch the machines that are missing, wait until each is really
+ready, and run the steps that are not done yet. Run it again at any time: it picks up
+after a failure, a change to the file, or a muster that was killed.
+
+Whatever would destroy a disk is shown first, and needs consent or --yes.`,
+		Example: `  muster up
+  muster up --rm --var region=eu-west-1
+  muster up --limit 'web-*' --from nginx`,
+		Args: noArguments,
+		RunE: func(*cobra.Command, []string) error {
+			a.console.PlanIsResult = options.DryRun
+			t := task{
+				stopping: "ending the steps under way",
+				abandoned: func(*ui.Console) error {
+					return fault.WithHint(errors.New("the machines are kept, and steps may still be running on them"),
+						fmt.Sprintf("`%s` picks up from here, and `%s` deletes the machines", file.again("up"), file.again("down")))
+				},
+				work: func(ctx context.Context, console *ui.Console) error {
+					stack, err := file.load(ctx, console)
+					if err != nil {
+						return err
+					}
+					options.Events, options.Program = console.Handle, program()
+					options.Prompt, options.Confirm = secretPrompt(ctx, console), confirmation(ctx, console)
+					result, err := stack.Up(ctx, options)
+					console.Summarize()
+					if result == nil || options.DryRun || options.Remove {
+						return err
+					}
+					return errors.Join(err, a.showMachines(console, result))
+				},
+			}
+			if options.Remove {
+				t.stopping, t.abandoned = "deleting the machines", file.leftBehind
+			}
+			return a.perform(t)
+		},
+	}
+	file.register(cmd)
+	file.registerVarFiles(cmd)
+	f := cmd.Flags()
+	f.BoolVar(&options.Remove, "rm", false, "use machines of its own, and delete them at the end")
+	f.BoolVar(&options.KeepFailed, "keep-failed", false, "with --rm, keep the machines that failed")
+	f.BoolVar(&options.DryRun, "dry-run", false, "show what would be done, and do nothing")
+	f.BoolVarP(&options.Yes, "yes", "y", false, "destroy disks where needed, without asking")
+	f.StringVar(&options.From, "from", "", "run again from this `STEP`, by name or number")
+	f.StringSliceVar(&options.Limit, "limit", nil, "work only on these `HOSTS`: names, groups or globs")
+	f.IntVar(&options.Parallel, "parallel", 0, "work on at most `N` hosts at once (default all)")
+	registerRollout(cmd, &options.Batch, &options.MaxFailures)
+	return cmd
+}
+
+func (a *app) bakeCommand() *cobra.Command {
+	var file fileFlags
+	var options muster.BakeOptions
+	cmd := &cobra.Command{
+		Use:   "bake",
+		Short: "Set a machine up, seal it, make an image of it, and delete it",
+		Long: `Launch a machine for each group that has an image, run its steps, seal it, make the image,
+and delete everything else. The file may also be a Packer template, in JSON or HCL2.
+
+The id of each image, or the path of its file, is the last thing on stdout.`,
+		Example: `  ami=$(muster bake | tail -n 1)
+  muster bake -f web.pkr.hcl --var-file prod.pkrvars.hcl`,
+		Args: noArguments,
+		RunE: func(*cobra.Command, []string) error {
+			return a.perform(task{
+				stopping: "deleting the machines", abandoned: file.leftBehind,
+				work: func(ctx context.Context, console *ui.Console) error {
+					stack, err := file.load(ctx, console)
+					if err != nil {
+						return err
+					}
+					options.Events, options.Program, options.Prompt = console.Handle, program(), secretPrompt(ctx, console)
+					images, err := stack.Bake(ctx, options)
+					console.Summarize()
+					for _, image := range images {
+						console.Result(ui.Escape(image.ID))
+					}
+					return errors.Join(err, records(a, console, "image", images))
+				},
+			})
+		},
+	}
+	file.register(cmd)
+	file.registerVarFiles(cmd)
+	f := cmd.Flags()
+	f.BoolVar(&options.Force, "force", false, "replace an image of the same name, if muster made it")
+	f.BoolVar(&options.KeepFailed, "keep-failed", false, "keep the machines that failed")
+	f.StringSliceVar(&options.Only, "only", nil, "bake only these `GROUPS`")
+	f.StringVar(&options.Manifest, "manifest", "", "write the manifest to this `FILE` (default muster-manifest.json)")
+	f.IntVar(&options.Parallel, "parallel", 0, "work on at most `N` hosts at once (default all)")
+	return cmd
+}
+
+func (a *app) downCommand() *cobra.Command {
+	var state stateFlags
+	var yes bool
+	cmd := &cobra.Command{
+		Use:   "down",
+		Short: "Delete what the stack made, and confirm that it is gone",
+		Long: `Delete what the stack made, with whatever a killed "up --rm" or "bake" left, and confirm
+that it is gone. Hosts that existed already, and finished images, are never deleted.
+
+It needs only the state: no variables, no secrets, not even a valid muster.yaml.
+On a terminal it asks first.`,
+		Args: noArguments,
+		RunE: func(*cobra.Command, []string) error {
+			return a.perform(task{
+				stopping: "stopping", abandoned: state.leftBehind,
+				work: func(ctx context.Context, console *ui.Console) (err error) {
+					var options muster.DownOptions
+					if options.StateOptions, err = state.options(console); err != nil {
+						return err
+					}
+					if !yes {
+						options.Confirm = confirmation(ctx, console)
+					}
+					return muster.Down(ctx, state.path, options)
+				},
+			})
+		},
+	}
+	state.register(cmd)
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
+	return cmd
+}
+
+func (a *app) stateCommand() *cobra.Command {
+	var state stateFlags
+	change := func(apply func(context.Context, muster.StateOptions) error) error {
+		return a.perform(task{work: func(ctx context.Context, console *ui.Console) error {
+			options, err := state.options(console)
+			if err != nil {
+				return err
+			}
+			return apply(ctx, options)
+		}})
+	}
+	move := &cobra.Command{
+		Use:   "move TO",
+		Short: "Move the state to a bucket, or back to this computer",
+		Long: `Move the state to s3://BUCKET/PREFIX, gs://BUCKET/PREFIX, or "local" for .muster/.
+The file's state: key must name the new place afterwards.`,
+		Example: "  muster state move s3://team-state/shop",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			return change(func(ctx context.Context, options muster.StateOptions) error {
+				return muster.MoveState(ctx, state.path, args[0], options)
+			})
+		},
+	}
+	adopt := &cobra.Command{
+		Use:   "adopt",
+		Short: "Take over the state after its folder was moved",
+		Long: `Take over the state after its folder was moved or renamed. Do not use it in a copy of
+the folder: both would then own the same machines.`,
+		Args: noArguments,
+		RunE: func(*cobra.Command, []string) error {
+			return change(func(ctx context.Context, options muster.StateOptions) error {
+				return muster.AdoptState(ctx, state.path, options)
+			})
+		},
+	}
+	state.register(move)
+	state.register(adopt)
+	cmd := &cobra.Command{Use: "state", Short: "Move the stack's state, or adopt it", RunE: chooseCommand}
+	cmd.AddCommand(move, adopt)
+	return cmd
+}
+
+// confirmation returns nil where nobody can be asked.
+func confirmation(ctx context.Context, console *ui.Console) muster.Confirm {
+	if !console.Interactive() {
+		return nil
+	}
+	return func(question string, changes []string) (bool, error) {
+		var text strings.Builder
+		for _, change := range changes {
+			text.WriteString("  - " + ui.Escape(change) + "\n")
+		}
+		return console.Confirm(ctx, text.String()+question)
+	}
+}
+
+// program returns how OpenSSH can start muster again, for a tunnel. "" leaves that to PATH.
+func program() string {
+	path, _ := os.Executable()
+	return path
+}
+
+// records writes results as JSON, if that was asked for.
+func records[T any](a *app, console *ui.Console, kind string, all []T) error {
+	for i := 0; a.console.JSON && i < len(all); i++ {
+		if err := ui.Record(console, kind, all[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,109 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/shell"
+	"github.com/muster/muster/internal/ui"
+)
+
+const defaultFile = "muster.yaml"
+
+// fileFlags name a stack's file and its variables.
+type fileFlags struct {
+	path           string
+	vars, varFiles []string
+}
+
+func (f *fileFlags) register(cmd *cobra.Command) {
+	cmd.Flags().StringVarP(&f.path, "file", "f", defaultFile, "the stack's `FILE`")
+	f.registerVars(cmd)
+	cmd.ValidArgsFunction = cobra.NoFileCompletions
+}
+
+func (f *fileFlags) registerVars(cmd *cobra.Command) {
+	cmd.Flags().StringArrayVar(&f.vars, "var", nil, "set a variable, as `NAME=VALUE` (repeatable)")
+}
+
+func (f *fileFlags) registerVarFiles(cmd *cobra.Command) {
+	cmd.Flags().StringArrayVar(&f.varFiles, "var-file", nil, "read a Packer template's variables from this `FILE` (repeatable)")
+}
+
+func (f *fileFlags) variables() (map[string]string, error) {
+	vars := map[string]string{}
+	for _, text := range f.vars {
+		name, value, found := strings.Cut(text, "=")
+		if !found || name == "" {
+			return nil, fault.Usagef("--var takes NAME=VALUE, not %q", text)
+		}
+		vars[name] = value
+	}
+	return vars, nil
+}
+
+func (f *fileFlags) load(ctx context.Context, console *ui.Console) (stack *muster.Stack, err error) {
+	if _, err := os.Stat(f.path); f.path == defaultFile && errors.Is(err, fs.ErrNotExist) {
+		return nil, fault.WithHint(fault.Usagef("there is no %s in this folder", defaultFile),
+			"`muster init` writes one, and -f names another file")
+	}
+	options := muster.LoadOptions{VarFiles: f.varFiles}
+	if options.Vars, err = f.variables(); err != nil {
+		return nil, err
+	}
+	if console.Interactive() {
+		options.Ask = func(name string) (string, error) { return console.Ask(ctx, "Value of the variable "+name+":") }
+	}
+	return muster.Load(f.path, options)
+}
+
+// again returns the line that runs another command on the same file.
+func (f *fileFlags) again(command string) string {
+	if f.path == defaultFile {
+		return "muster " + command
+	}
+	return "muster " + command + " -f " + shell.Quote(f.path)
+}
+
+// leftBehind is the error of a teardown that the user would not wait for.
+func (f *fileFlags) leftBehind(console *ui.Console) error {
+	return fault.WithHint(&fault.LeftoverError{Resources: append(console.Undeleted(), "anything else that the stack made")},
+		fmt.Sprintf("`%s` finishes the teardown", f.again("down")))
+}
+
+// stateFlags name a stack by its state.
+type stateFlags struct {
+	fileFlags
+	url, id string
+}
+
+func (s *stateFlags) register(cmd *cobra.Command) {
+	s.fileFlags.register(cmd)
+	cmd.Flags().StringVar(&s.url, "state", "", "use the state at this `URL`, whatever the file says")
+	cmd.Flags().StringVar(&s.id, "id", "", "use only the stack with this `ID`, such as one that --keep-failed kept")
+}
+
+func (s *stateFlags) options(console *ui.Console) (muster.StateOptions, error) {
+	vars, err := s.variables()
+	return muster.StateOptions{Vars: vars, State: s.url, StackID: s.id, Program: program(), Events: console.Handle}, err
+}
+
+// noArguments refuses any, and knows the commonest reason for one.
+func noArguments(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	err := fmt.Errorf("%s takes no arguments, but got %q", cmd.CommandPath(), args[0])
+	if _, missing := os.Stat(args[0]); missing == nil && cmd.Flags().Lookup("file") != nil {
+		return fault.WithHint(err, fmt.Sprintf("name the file with -f: `%s -f %s`", cmd.CommandPath(), shell.Quote(args[0])))
+	}
+	return err
+}

@@ -1,0 +1,90 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster"
+	"github.com/muster/muster/internal/event"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/ui"
+)
+
+func (a *app) sweepCommand() *cobra.Command {
+	var options muster.SweepOptions
+	cmd := &cobra.Command{
+		Use:   "sweep",
+		Short: "Find by tag what has expired, or a stack whose state is lost",
+		Long: `Find what muster made and has expired, by its tags alone: no file and no state are needed.
+With --stack or --id, find all of one stack, expired or not. Nothing is deleted without
+--yes, and finished images never are.
+
+It looks on this computer, and in the regions and projects that are named.`,
+		Example: `  muster sweep --region us-east-1
+  muster sweep --stack shop --region us-east-1 --yes`,
+		Args: noArguments,
+		RunE: func(*cobra.Command, []string) error {
+			t := task{work: func(ctx context.Context, console *ui.Console) error {
+				options.Events = console.Handle
+				found, err := muster.Sweep(ctx, options)
+				switch {
+				case len(found) > 0:
+					console.Result(resourceTable(found, time.Now()))
+					if !options.Delete {
+						options.Events.Emit(event.Event{Kind: event.Notice, Message: "nothing was deleted: add --yes to delete these"})
+					}
+				case err == nil:
+					options.Events.Emit(event.Event{Kind: event.Notice, Message: "found nothing to sweep"})
+				}
+				return errors.Join(err, records(a, console, "resource", resourceRecords(found)))
+			}}
+			if options.Delete {
+				t.abandoned = func(console *ui.Console) error {
+					return fault.WithHint(&fault.LeftoverError{Resources: append(console.Undeleted(), "anything else that sweep had yet to delete")},
+						"run the same sweep again")
+				}
+			}
+			return a.perform(t)
+		},
+	}
+	f := cmd.Flags()
+	f.StringSliceVar(&options.Regions, "region", nil, "look in these EC2 `REGIONS`")
+	f.StringSliceVar(&options.Projects, "project", nil, "look in these Google Cloud `PROJECTS`")
+	f.StringSliceVar(&options.Providers, "provider", nil, "look only at these `PROVIDERS`: sandbox, qemu, ec2, gce")
+	f.StringVar(&options.Profile, "profile", "", "use this AWS `PROFILE`")
+	f.StringVar(&options.Credentials, "credentials", "", "use this Google credentials `FILE`")
+	f.StringVar(&options.Stack, "stack", "", "find your own stack of this `NAME`, if there is exactly one")
+	f.StringVar(&options.StackID, "id", "", "find the stack with this `ID`")
+	f.BoolVarP(&options.Delete, "yes", "y", false, "delete what is found")
+	return cmd
+}
+
+// A resourceRecord is a resource in JSON, where "kind" is taken by the kind of line.
+type resourceRecord struct {
+	muster.Resource
+	HidesKind struct{} `json:"kind,omitzero"`
+	Type      string   `json:"type"`
+}
+
+func resourceRecords(resources []muster.Resource) []resourceRecord {
+	all := make([]resourceRecord, len(resources))
+	for i, r := range resources {
+		all[i] = resourceRecord{Resource: r, Type: r.Kind}
+	}
+	return all
+}
+
+func resourceTable(resources []muster.Resource, now time.Time) string {
+	rows := [][]string{{"PROVIDER", "REGION", "KIND", "ID", "STACK", "STACK ID", "OWNER", "AGE", "EXPIRES"}}
+	for _, r := range resources {
+		age := ""
+		if !r.Created.IsZero() {
+			age = ui.Duration(now.Sub(r.Created))
+		}
+		rows = append(rows, []string{r.Provider, r.Region, r.Kind, r.ID, r.StackName, r.StackID, r.Owner, age, expiry(r.Expires, now)})
+	}
+	return ui.Table(rows)
+}
