@@ -26,6 +26,7 @@ type Step struct {
 	OKExitCodes []int           `yaml:"ok_exit_codes" doc:"The exit statuses that count as success. The default is 0 alone."`
 	Reconnect   bool            `yaml:"reconnect" doc:"Log in afresh after the step."`
 	Reboots     bool            `yaml:"reboots" doc:"The script reboots the host itself: wait for the new boot, which counts as success."`
+	MayReboot   bool            `yaml:"may_reboot" doc:"The script reboots the host if it has to: wait for that if it does, and go on either way."`
 	Always      bool            `yaml:"always" doc:"Run on every up, even if done before."`
 	PauseBefore time.Duration   `yaml:"pause_before" doc:"Wait this long first. A ready check is nearly always better."`
 }
@@ -42,7 +43,7 @@ type FileStep struct {
 // FetchStep copies From on the host into the folder To.
 type FetchStep struct {
 	From Text `yaml:"from" required:"true" doc:"A file or folder on the host."`
-	To   Text `yaml:"to" required:"true" doc:"A folder on this computer, relative to the file."`
+	To   Text `yaml:"to" required:"true" doc:"A folder on this computer. Each host gets a subfolder, unless this names the host."`
 }
 
 // RebootStep reboots the host.
@@ -70,7 +71,7 @@ type ChefStep struct {
 	Key           string                      `yaml:"key" path:"file" doc:"That user's private key."`
 	ValidatorName string                      `yaml:"validator_name" doc:"The validator client's name."`
 	ValidatorKey  string                      `yaml:"validator_key" path:"file" doc:"Register with this validator key, not as the user."`
-	NodeName      Text                        `yaml:"node_name" doc:"The node's name."`
+	NodeName      Text                        `yaml:"node_name" doc:"The node's name. The default is STACK-HOST-ID for a launched machine, and else its address."`
 	Replace       bool                        `yaml:"replace" doc:"Replace a node and client of that name which muster did not make."`
 	RunList       List                        `yaml:"run_list" doc:"Recipes and roles."`
 	Environment   string                      `yaml:"environment" doc:"The Chef environment."`

@@ -60,6 +60,9 @@ func (s *Step) check() []mistake {
 	if slices.ContainsFunc(s.OKExitCodes, func(code int) bool { return code < 0 || code > 255 }) {
 		mistakes = append(mistakes, mistake{"ok_exit_codes", "an exit status is between 0 and 255"})
 	}
+	if s.Reboots && s.MayReboot {
+		mistakes = append(mistakes, mistake{"may_reboot", "reboots demands a reboot, and may_reboot allows one; give one of the two"})
+	}
 	if s.Shell != "" && strings.TrimSpace(s.Shell) == "" {
 		mistakes = append(mistakes, mistake{"shell", "shell names no interpreter"})
 	}
@@ -82,6 +85,7 @@ func (s *Step) misplacedSettings() []mistake {
 		{setting{"keep_crlf", s.KeepCRLF}, "run, script"},
 		{setting{"ok_exit_codes", len(s.OKExitCodes) > 0}, "run, script, reboot, local, ansible, chef"},
 		{setting{"reboots", s.Reboots}, "run, script, local"},
+		{setting{"may_reboot", s.MayReboot}, "run, script"},
 	} {
 		if rule.given && !slices.Contains(strings.Split(rule.kinds, ", "), kind) {
 			mistakes = append(mistakes, mistake{rule.key, fmt.Sprintf("%s has no meaning for a step of kind %s; it goes with %s", rule.key, kind, rule.kinds)})

@@ -33,8 +33,13 @@ func runScript(ctx context.Context, a *action.Action) error {
 		return a.RunRebooting(ctx, a.Step.Sudo, spec)
 	}
 	status, err := a.RunJob(ctx, a.Step.Sudo, spec)
-	if err != nil {
-		return hintAtReboots(err)
+	switch {
+	case errors.Is(err, job.ErrRebooted) && a.Step.MayReboot:
+		return a.AwaitReboot(ctx, a.Progress.Job.BootID)
+	case errors.Is(err, job.ErrRebooted):
+		return fault.WithHint(err, "if the step is meant to reboot, give it reboots: true or may_reboot: true")
+	case err != nil:
+		return err
 	}
 	return a.Judge(status)
 }
@@ -84,11 +89,4 @@ func renderArgs(a *action.Action) ([]string, error) {
 		}
 	}
 	return args, nil
-}
-
-func hintAtReboots(err error) error {
-	if errors.Is(err, job.ErrRebooted) {
-		return fault.WithHint(err, "if the step is meant to reboot, give it reboots: true; to run it again, use up --from")
-	}
-	return err
 }

@@ -84,7 +84,8 @@ func settle(ctx context.Context, a *action.Action, result error) (again bool, ou
 			return true, nil
 		}
 	}
-	if outcome = a.Finish(ctx, result); outcome == nil && a.Step.Reconnect {
+	// A fresh wait also sees out a reboot that the step has only set in motion.
+	if outcome = a.Finish(ctx, result); outcome == nil && (a.Step.Reconnect || a.Step.MayReboot) {
 		outcome = a.Remote.Reconnect(ctx)
 	}
 	return false, outcome

@@ -126,6 +126,16 @@ func TestARebootIsProven(t *testing.T) {
 	}
 }
 
+func TestAStepThatMayReboot(t *testing.T) {
+	b, _ := oneHost(t)
+	for _, c := range [][2]string{{"'true'", "1"}, {"reboot", "2"}, {"'reboot; sleep 600'", "3"}} {
+		b.MustRun(`{run: ` + c[0] + `, sudo: true, may_reboot: true}`)
+		if boot := b.MustRun(`run: cat /run/testhost/boot`); boot != c[1] {
+			t.Errorf("after %s the next step ran in boot %s", c[0], boot)
+		}
+	}
+}
+
 func TestALocalStepThatWasCutOffIsUnknown(t *testing.T) {
 	b, h := oneHost(t)
 	h.Record.KillAt(2, false)
