@@ -176,7 +176,16 @@ func (h *Host) Path(inside string) string {
 	if s := h.current(); s != nil {
 		return resolve(s.root(), inside)
 	}
-	return resolve(h.disk.path("root"), inside)
+	return resolve(h.onDisk("root"), inside)
+}
+
+func (h *Host) onDisk(name string) string {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.closed {
+		return os.DevNull + "/" + name // the disk's file descriptor may be another's by now
+	}
+	return h.disk.path(name)
 }
 
 // HostKey returns the ed25519 host key now on the disk, or nil.
@@ -188,7 +197,7 @@ func (h *Host) HostKey() ssh.PublicKey {
 
 // Console returns what boot scripts and sshd have written, over all boots.
 func (h *Host) Console() string {
-	text, _ := os.ReadFile(h.disk.path(consoleFile))
+	text, _ := os.ReadFile(h.onDisk(consoleFile))
 	return string(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")))
 }
 

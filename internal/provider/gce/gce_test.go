@@ -42,7 +42,12 @@ func newRig(t *testing.T, options gcetest.Options) rig {
 	t.Helper()
 	fake := gcetest.Start(t, options)
 	fake.Setenv()
-	p, group := open(t), newGroup()
+	return newRigOn(t, fake, newGroup())
+}
+
+func newRigOn(t *testing.T, fake *gcetest.Server, group *config.Group) rig {
+	t.Helper()
+	p := open(t)
 	return rig{providertest.NewStack(t, p, group), fake, p, group.GCE}
 }
 
