@@ -104,6 +104,9 @@ Results go to stdout and progress to stderr. The exit code is 0 when all is done
 			root.AddCommand(cmd)
 		}
 	}
+	root.AddCommand(&cobra.Command{Use: "version", Hidden: true, Args: noArguments, Run: func(*cobra.Command, []string) {
+		fmt.Println("muster", root.Version)
+	}})
 	root.Args, root.RunE = cobra.ArbitraryArgs, chooseCommand
 	root.DisableFlagsInUseLine = true
 	return root

@@ -139,8 +139,15 @@ func (h *host) apply(e event.Event) {
 		h.enter(waiting, "boot", e.Time)
 	case event.Waiting:
 		h.check, h.reason = e.Check, e.Message
-		// Until a new machine answers, it is booting. A wait in mid-step is part of that step.
-		if booting := h.label == "boot" && e.Check == "connect"; !booting && h.step == "" {
+		switch {
+		case h.step != "":
+			// A wait in mid-step is part of that step.
+		case h.label == "boot" && e.Check == "connect":
+			// Until a new machine answers, it is booting.
+		case e.Check == "turn":
+			// It is other hosts that are slow.
+			h.enter(queued, "", e.Time)
+		default:
 			h.enter(waiting, e.Check, e.Time)
 		}
 	case event.Ready:
@@ -159,7 +166,7 @@ func (h *host) apply(e event.Event) {
 	case event.Progress:
 		h.progress(e)
 	case event.HostDone:
-		h.done = true
+		h.done, h.check = true, ""
 		h.enter(resting, "", e.Time)
 	case event.HostFailed:
 		failure := e

@@ -305,3 +305,16 @@ func BenchmarkOutput(b *testing.B) {
 		}
 	}
 }
+
+func TestTeardownAloneGetsNoTimeline(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(Options{})
+		r.emit("a", event.Event{Kind: event.Deleting, ID: "i-1"})
+		r.emit("b", event.Event{Kind: event.Deleting, ID: "i-2"})
+		r.emit("a", event.Event{Kind: event.Deleted, ID: "i-1"})
+		same(t, strings.Join(r.Undeleted(), ","), "b i-2")
+		r.emit("b", event.Event{Kind: event.Deleted, ID: "i-2"})
+		r.finish(nil)
+		has(t, r.stderr.String(), "b: deleted i-2\n2 hosts in 0.00s: 2 deleted\n")
+	})
+}

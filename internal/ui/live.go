@@ -120,6 +120,8 @@ func (c *Console) row(h *host, now time.Time, nameWidth int) string {
 		sign, activity, detail = t.cross(), t.paint(red, activity), firstLine(h.failure.Error)
 	case h.phase == resting:
 		sign = t.tick()
+	case h.check != "":
+		took, detail = now.Sub(h.since), c.detail(h, now)
 	}
 	if h.transfer.active() && h.step == "" {
 		activity, detail = detail, ""

@@ -29,7 +29,8 @@ func (c *Console) announce(h *host, e event.Event) bool {
 	case event.Plan:
 		if c.options.PlanIsResult {
 			c.results.print(h.title() + ": " + Escape(e.Message))
-		} else {
+		} else if !strings.HasPrefix(e.Message, "launch ") {
+			// A launch speaks for itself a moment later.
 			c.say(h, "", e.Message)
 		}
 	case event.Notice:

@@ -28,6 +28,10 @@ func (c *Console) timeline(now time.Time) []string {
 	if len(hosts) == 0 {
 		return nil
 	}
+	// Where hosts were only deleted, the count says it all.
+	if !slices.ContainsFunc(hosts, func(h *host) bool { return h.failure != nil || h.done || h.login != "" || !h.deleted }) {
+		return []string{c.verdict(hosts, now)}
+	}
 	rows, shown := []string{""}, hosts
 	if len(hosts) > mostTimelines {
 		rows = append(append(rows, c.fleetFigures(hosts)...), "", "The slowest hosts:")
