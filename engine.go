@@ -8,6 +8,7 @@ import (
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/provider"
 	"github.com/muster/muster/internal/provider/ec2"
+	"github.com/muster/muster/internal/provider/gce"
 	"github.com/muster/muster/internal/provider/qemu"
 	"github.com/muster/muster/internal/provider/sandbox"
 	"github.com/muster/muster/internal/state/bucket"
@@ -20,6 +21,7 @@ func newEngine() engine.Engine {
 		open   func(context.Context, provider.Location) (provider.Provider, error)
 	}{
 		"ec2":     {ec2.Locate, ec2.Open},
+		"gce":     {gce.Locate, gce.Open},
 		"qemu":    {qemu.Locate, qemu.Open},
 		"sandbox": {sandbox.Locate, sandbox.Open},
 	}
