@@ -104,7 +104,7 @@ t_receive_file() {
   { tee "$t_new" || echo failed; } | t_has_sum "$t_sum" || t_fail 'what was written does not have the right hash'
   if [ -f "$t_to" ] && [ ! -h "$t_to" ] && t_old=$(stat -c '%a %u:%g' "$t_to" 2>/dev/null || stat -f '%Lp %u:%g' "$t_to"); then
     t_new_mode=${t_old% *}
-    [ "$t_group" ] && [ "$t_user" ] || chown "${t_old#* }" "$t_new" 2>/dev/null
+    chown "${t_old#* }" "$t_new" 2>/dev/null
   fi
   t_mode=${t_mode:-$t_new_mode}
   t_set_attributes "$t_new"
@@ -141,7 +141,7 @@ t_receive_folder() {
   t_choose_digest
   if [ "$1" = exists ]; then t_stage "$t_to"; else t_stage "${t_to%/*}"; fi
   cd "$t_staging" && tar -xpof - || exit
-  [ -s sum ] && read -r t_sum <sum || t_fail 'the archive was cut short'
+  read -r t_sum <sum || t_fail 'the archive was cut short'
   # shellcheck disable=SC1091
   . ./plan
   cd tree || exit
