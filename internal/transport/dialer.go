@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"os/user"
+	"runtime"
 	"strings"
 	"sync"
 )
@@ -30,6 +31,8 @@ type Dialer struct {
 	knownFiles memo[string, *knownFile]
 	// agentSlots keeps a fleet's signatures from overflowing the agent's listen queue.
 	agentSlots chan struct{}
+	// sshSlots bounds the runs of ssh -G, of which a Match block makes one per host.
+	sshSlots chan struct{}
 	// acceptedKeys maps a user name to the key that last got it in anywhere.
 	acceptedKeys sync.Map
 
@@ -48,6 +51,7 @@ func NewDialer(o Options) *Dialer {
 		prompter:   prompter{prompt: o.Prompt},
 		local:      sync.OnceValue(findLocalUser),
 		agentSlots: make(chan struct{}, 4),
+		sshSlots:   make(chan struct{}, runtime.NumCPU()),
 		hops:       map[string]*hop{},
 	}
 }

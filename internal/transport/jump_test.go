@@ -3,12 +3,15 @@ package transport
 import (
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"strings"
-	"sync"
 	"testing"
 	"time"
+
+	"golang.org/x/crypto/ssh"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/muster/muster/internal/testhost"
 )
@@ -22,28 +25,14 @@ func eventually(t *testing.T, what string, holds func() bool) {
 	}
 }
 
-func TestJumpChainIsSharedAndRedialled(t *testing.T) {
+func TestJumpChainIsRedialled(t *testing.T) {
 	t.Parallel()
 	gate := testhost.Start(t, testhost.Options{Boot: "add_user admin /usr/sbin/nologin; start_sshd"})
-	h := testhost.Start(t, testhost.Options{Boot: "add_user admin; start_sshd 'MaxStartups 100'"})
+	h := testhost.Start(t, testhost.Options{})
 	proxy, c := testhost.NewProxy(t, gate.Addr()), newClient(t, Options{})
 	l := admin(h)
 	l.Jump, l.JumpKeyFile = []string{"admin@" + proxy.Addr, gate.Login("admin")}, c.write("gate 100%", read(t, gate.Key.File))
 	r := c.route(l)
-	var dials sync.WaitGroup
-	for range 20 {
-		dials.Go(func() {
-			if conn, err := c.Dial(t.Context(), r, DialOptions{}); err != nil {
-				t.Error(err)
-			} else {
-				_ = conn.Close()
-			}
-		})
-	}
-	if dials.Wait(); proxy.Connections() != 1 {
-		t.Errorf("%d connections to the jump host", proxy.Connections())
-	}
-
 	conn := c.dial(l, DialOptions{})
 	must(t, conn.RecordHostKey())
 	if known := read(t, r.trust.userFiles[0]); strings.Count(known, "\n") != 3 {
@@ -60,6 +49,40 @@ func TestJumpChainIsSharedAndRedialled(t *testing.T) {
 	closed.Port = 1
 	if e := c.fail(closed, DialOptions{}, StageConnect, false, "refused"); e.Reached {
 		t.Error("a closed port counts as reached")
+	}
+}
+
+func TestFleetSharesOneJumpHost(t *testing.T) {
+	t.Parallel()
+	gate, c := testhost.Start(t, testhost.Options{}), newClient(t, Options{})
+	proxy, config := testhost.NewProxy(t, gate.Addr()), serverConfig()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer listener.Close()
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			go func() {
+				if _, _, requests, err := ssh.NewServerConn(conn, config); err == nil {
+					ssh.DiscardRequests(requests)
+				}
+			}()
+		}
+	}()
+	l, err := ParseLogin(listener.Addr().String())
+	must(t, err)
+	l.Jump, l.JumpKeyFile = []string{"admin@" + proxy.Addr}, gate.Key.File
+	var dials errgroup.Group
+	dials.SetLimit(64)
+	for i := range 500 {
+		l.User = fmt.Sprint("user", i)
+		r := c.route(l)
+		dials.Go(func() error {
+			_, err := c.Dial(t.Context(), r, DialOptions{}) // it stays open until the Dialer is closed
+			return err
+		})
+	}
+	if must(t, dials.Wait()); proxy.Connections() != 1 {
+		t.Errorf("%d connections to the jump host", proxy.Connections())
 	}
 }
 

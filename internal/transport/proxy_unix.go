@@ -25,10 +25,11 @@ func stopProcess(p *os.Process, force bool) {
 	_ = syscall.Kill(-p.Pid, signal)
 }
 
-// commandQuote makes s one word of a command line on this computer.
+// commandQuote makes s one word of a command line on this computer. It adds no backslash, which ssh,
+// checking the quotes of a ProxyCommand, would take for an escape even between single quotes.
 func commandQuote(s string) string {
 	if s != "" && onlyWordsAnd(s, "/.-_@:=+,") {
 		return s
 	}
-	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+	return "'" + strings.ReplaceAll(s, "'", `'"'"'`) + "'"
 }

@@ -157,6 +157,8 @@ func (d *Dialer) askSSH(l Login, args []string, lines []configLine) (settings, e
 	if err != nil {
 		return nil, nil
 	}
+	d.sshSlots <- struct{}{}
+	defer func() { <-d.sshSlots }()
 	local := d.local()
 	movedHome := local.accountHome != "" && local.home != local.accountHome
 	file, shownAs := l.ConfigFile, l.ConfigFile

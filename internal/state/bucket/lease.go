@@ -64,7 +64,9 @@ func (l *lease) Lost() <-chan struct{} { return l.life.Done() }
 
 func (l *lease) renew() {
 	for sleep(l.life, renewEvery/4) == nil {
-		l.mu.Lock()
+		if !l.mu.TryLock() {
+			continue // the write under way renews it
+		}
 		if l.age() >= renewEvery {
 			_ = l.add(l.life, nil) // a failure loses the lease, which is how it is reported
 		}

@@ -40,8 +40,20 @@ func openS3(ctx context.Context, name string) (*s3Bucket, error) {
 	return &s3Bucket{name: &name, client: s3.NewFromConfig(c, func(o *s3.Options) {
 		o.Region = cmp.Or(o.Region, "us-east-1")
 		o.UsePathStyle = o.BaseEndpoint != nil
+		o.HTTPClient = plainBodies{o.HTTPClient}
 		o.Retryer, o.RetryMaxAttempts = aws.NopRetryer{}, 0 // a hidden retry would hide that a reply was lost
 	})}, nil
+}
+
+// plainBodies hides a request body's WriteTo, which fails once the SDK has closed the body, and can
+// then take a good reply down with it.
+type plainBodies struct{ aws.HTTPClient }
+
+func (c plainBodies) Do(request *http.Request) (*http.Response, error) {
+	if _, ok := request.Body.(io.WriterTo); ok && request.Body != http.NoBody {
+		request.Body = struct{ io.ReadCloser }{request.Body}
+	}
+	return c.HTTPClient.Do(request)
 }
 
 func (b *s3Bucket) inRegion(o *s3.Options) {
