@@ -7,6 +7,9 @@
 # does no harm to whoever has this shell's pid by then.
 trap : URG
 
+# muster's files are private and writable whatever the user's umask is. All else keeps that.
+m_umask=$(umask)
+
 # Looked up now, since a job may have a PATH of its own.
 m_find() {
   for m_path in /usr/bin /bin /usr/local/bin /usr/sbin /sbin /run/current-system/sw/bin; do
@@ -35,9 +38,19 @@ m_detach() {
 }
 m_ways='fork twice perl plain'
 
+m_privately() {
+  umask 077
+  "$@"
+  m_status=$?
+  umask "$m_umask"
+  return "$m_status"
+}
+
+m_touch() { echo >"$1"; }
+
 # m_make_folder PATH: the file .here tells a folder that was emptied from one where nothing ran.
 m_make_folder() {
-  { mkdir -m 700 "$1" || { [ -O "$1" ] && [ ! -h "$1" ]; }; } && echo >"$1/.here"
+  { mkdir -m 700 "$1" || { [ -O "$1" ] && [ ! -h "$1" ]; }; } && m_privately m_touch "$1/.here"
 } 2>/dev/null
 
 m_each_place() {
@@ -64,6 +77,17 @@ m_remove_folders() {
   return 1
 }
 
+# m_claim FORMAT makes the job's files. Whoever creates the state file owns the one start.
+m_claim() {
+  # shellcheck disable=SC2059
+  { [ ! "$1" ] || printf "$1" >"$m_job.sh"; } && true >>"$m_job.out" && true >>"$m_job.err" || return
+  set -C
+  printf 'boot %s\npid %s\n' "$m_boot" $$ >"$m_job.state"
+  m_status=$?
+  set +C
+  return "$m_status"
+}
+
 # m_start JOB BOOT GATE FORMAT ENVIRONMENT DIR COMMAND... starts the job unless somebody has.
 # If it cannot, it replies and fails.
 m_start() {
@@ -72,17 +96,7 @@ m_start() {
   [ -e "${m_job%/*}/.here" ] || { m_reply gone; return 1; }
   [ "$2" = "$m_boot" ] || { m_reply rebooted; return 1; }
   eval "$3" || { m_reply held; return 1; }
-  # shellcheck disable=SC2059
-  if ! { [ ! "$4" ] || printf "$4" >"$m_job.sh"; } 2>/dev/null || ! { true >>"$m_job.out" && true >>"$m_job.err"; }; then
-    m_reply unwritable
-    return 1
-  fi
-  # Whoever creates the state file owns the one start.
-  set -C
-  printf 'boot %s\npid %s\n' "$m_boot" $$ >"$m_job.state"
-  m_status=$?
-  set +C
-  if [ "$m_status" != 0 ]; then
+  if ! m_privately m_claim "$4"; then
     [ -s "$m_job.state" ] && return
     rm -f "$m_job.state"
     m_reply unwritable
@@ -101,7 +115,7 @@ m_start() {
   done
   if [ ! "$m_value" ]; then
     echo "muster: the host could not start the command; is its environment too large, or the host out of memory or processes?" >>"$m_job.err"
-    printf 'exit 126\nclosed\n' >>"$m_job.state"
+    printf 'exit 126\nclosed\n' >>"$m_job.state" || { m_reply unwritable; return 1; }
   fi
   m_environment=
 } 2>/dev/null

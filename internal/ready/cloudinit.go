@@ -9,7 +9,10 @@ import (
 	"time"
 )
 
-const cloudInitHint = "see /var/log/cloud-init-output.log on the host, and fix the user data; to go on regardless, skip the cloud-init check"
+const (
+	cloudInitHint    = "see /var/log/cloud-init-output.log on the host, and fix the user data; to go on regardless, skip the cloud-init check"
+	unreadableResult = "cloud-init has finished, but this user cannot read its result"
+)
 
 func (p *Prober) judgeCloudInit(ctx context.Context, shells Shells, f finding) (*Obstacle, error) {
 	switch f.word {
@@ -17,6 +20,13 @@ func (p *Prober) judgeCloudInit(ctx context.Context, shells Shells, f finding) (
 		return p.judgeCloudInitResult(ctx, shells, f)
 	case "absent", "disabled":
 		return p.judgeNoCloudInit(ctx, shells, "cloud-init is "+f.word)
+	case "hidden":
+		if !p.askedForRoot {
+			p.askedForRoot = true
+			if _, err := shells.As(ctx, true); !isRefusal(err) {
+				return nil, err
+			}
+		}
 	}
 	waiting := obstacle(CloudInit, "allow a longer timeout, or see what the user data is stuck on", "cloud-init is still running")
 	if f.word == "unstarted" {
@@ -28,13 +38,16 @@ func (p *Prober) judgeCloudInit(ctx context.Context, shells Shells, f finding) (
 	// This question starts processes, which on a slow machine would stretch the boot.
 	began := time.Now()
 	findings, err := ask(ctx, shells, "m_cloud_init_prospects")
-	p.nextProspects = time.Now().Add(max(time.Second, 20*time.Since(began)))
+	p.nextProspects = time.Now().Add(min(max(time.Second, 20*time.Since(began)), 10*time.Second))
 	if err != nil || len(findings) == 0 {
 		return waiting, err
 	}
 	over := findings[0]
-	if strings.TrimSpace(over.evidence) == "" {
-		p.passed[CloudInit] = true
+	if over.word != "failed" && strings.TrimSpace(over.evidence) == "" {
+		if p.passed[CloudInit] = true; f.word == "hidden" {
+			p.warn(unreadableResult, "")
+			return nil, nil
+		}
 		return p.judgeNoCloudInit(ctx, shells, "cloud-init did not run in this boot")
 	}
 	failure := "cloud-init stopped before it finished"
@@ -78,7 +91,7 @@ func (p *Prober) judgeCloudInitResult(ctx context.Context, shells Shells, f find
 	case len(report.warnings) > 0:
 		p.warn(warnings, "")
 	case !report.readable:
-		p.warn("cloud-init has finished, but its result cannot be read", "")
+		p.warn(unreadableResult, "")
 	}
 	p.passed[CloudInit] = true
 	return nil, nil

@@ -3,7 +3,6 @@ package ready
 import (
 	"context"
 	_ "embed"
-	"errors"
 	"strconv"
 	"strings"
 	"time"
@@ -13,6 +12,8 @@ import (
 
 //go:embed logs.sh
 var logsScript string
+
+func logsCommand(check string) string { return "check=" + check + "\n" + shell.Compact(logsScript) }
 
 // longAgo is the age from which a failure of the boot is history, which somebody may have dealt with.
 const longAgo = time.Hour
@@ -47,7 +48,7 @@ func (p *Prober) isOld(ctx context.Context, shells Shells, f finding) (bool, err
 	if err != nil {
 		return false, err
 	}
-	result, err := sh.Run(ctx, shell.Command{Script: "check=cloud-init-age\n" + shell.Compact(logsScript)})
+	result, err := sh.Run(ctx, shell.Command{Script: logsCommand("cloud-init-age")})
 	age, _ := strconv.Atoi(strings.TrimSpace(string(result.Stdout)))
 	return age > int(longAgo.Seconds()), err
 }
@@ -57,14 +58,14 @@ func Log(ctx context.Context, shells Shells, check string) string {
 	if check != CloudInit && check != StartupScript && check != Shutdown {
 		return ""
 	}
-	text, _ := readAsRoot(ctx, shells, "check="+check+" journal="+shell.Quote(startupJournal)+"\n"+shell.Compact(logsScript))
+	text, _ := readAsRoot(ctx, shells, logsCommand(check))
 	return text
 }
 
 // readAsRoot returns the script's output as root if sudo allows that, and else as the login user.
 func readAsRoot(ctx context.Context, shells Shells, script string) (string, error) {
 	sh, err := shells.As(ctx, true)
-	if _, refused := errors.AsType[*shell.SudoError](err); refused {
+	if isRefusal(err) {
 		sh, err = shells.Any(ctx)
 	}
 	if err != nil {

@@ -11,7 +11,18 @@ show() {
 
 show_log() { show "the end of $1" tail -n 20 "$1"; }
 
+# Where the journal is not kept, syslog has the same lines, but for every boot.
+startup_log() {
+  journalctl -q -b -u google-startup-scripts.service -o cat --no-pager | grep . ||
+    grep -hsE 'google_metadata_script_runner|startup-script' /var/log/syslog /var/log/messages |
+    awk '/Starting startup scripts/ { n = 0 } { line[n++] = $0 } END { for (i = 0; i < n; i++) print line[i] }'
+}
+
 case $check in
+  startup-verdict)
+    startup_log | grep -E 'exit status|failed with error|startup scripts' | tail -n 200
+    exit
+    ;;
   cloud-init-age)
     echo $(($(date +%s) - $(stat -L -c %Y /run/cloud-init/result.json || stat -L -c %Y /run/cloud-init/status.json)))
     exit
@@ -22,8 +33,7 @@ case $check in
     ;;
   startup-script)
     show_log /var/log/muster-user-data.log
-    # shellcheck disable=SC2086
-    [ "$text" ] || show "the end of its journal" $journal -n 20
+    [ "$text" ] || show "the end of its log" startup_log
     ;;
 esac
 [ ! -d /run/systemd/system ] || show "systemd is waiting for" sh -c 'systemctl list-jobs --no-legend | grep -v "^No jobs"'

@@ -43,7 +43,7 @@ func (p *Prober) probeOwn(ctx context.Context, shells Shells) (*Obstacle, error)
 			continue
 		}
 		sh, err := shells.As(ctx, check.Sudo)
-		if _, refused := errors.AsType[*shell.SudoError](err); refused {
+		if isRefusal(err) {
 			return &Obstacle{Check: Sudo, Err: err, Hint: fault.Hint(err), Hopeless: true}, nil
 		}
 		if err != nil {

@@ -18,10 +18,16 @@ import (
 var (
 	//go:embed boot.sh
 	bootScript string
+	//go:embed cloudinit.sh
+	cloudInitScript string
+	//go:embed startup.sh
+	startupScript string
+	//go:embed shutdown.sh
+	shutdownScript string
 	//go:embed locks.sh
 	locksScript string
 
-	bootLibrary = shell.NewLibrary(func() string { return bootScript })
+	bootLibrary = shell.NewLibrary(func() string { return bootScript + cloudInitScript + startupScript + shutdownScript })
 	// GateLibrary holds what Gate's command calls.
 	GateLibrary = shell.NewLibrary(func() string { return locksScript })
 )
@@ -31,7 +37,7 @@ var ErrStaleLogin = errors.New("the login is older than the user's groups or env
 
 // quietSpell is how long a package lock that was seen must stay free: an updater lets go of it
 // between its stages.
-const quietSpell = 500 * time.Millisecond
+const quietSpell = time.Second
 
 // Prober looks at one boot of one host, and remembers what is settled.
 type Prober struct {
@@ -42,6 +48,7 @@ type Prober struct {
 	// watched holds the checks that were seen unfinished, whose failure cannot be an old one.
 	watched       map[string]bool
 	sudoFailure   error
+	askedForRoot  bool
 	lockSeen      time.Time
 	lock          *Obstacle
 	nextProspects time.Time
@@ -95,12 +102,17 @@ func (p *Prober) trySudo(ctx context.Context, shells Shells) error {
 		return nil
 	}
 	_, err := shells.As(ctx, true)
-	if _, refused := errors.AsType[*shell.SudoError](err); refused {
+	if isRefusal(err) {
 		p.sudoFailure = err
 		return nil
 	}
 	p.passed[Sudo] = err == nil
 	return err
+}
+
+func isRefusal(err error) bool {
+	_, refused := errors.AsType[*shell.SudoError](err)
+	return refused
 }
 
 func (p *Prober) probeBoot(ctx context.Context, shells Shells, user string) (*Obstacle, error) {
@@ -126,8 +138,8 @@ func (p *Prober) probeBoot(ctx context.Context, shells Shells, user string) (*Ob
 			p.watched[f.check] = true
 			return found, err
 		}
-		if f.check == CloudInit && (f.word == "running" || f.word == "unstarted") {
-			// It will never finish, which is no obstacle. The host stopped there, so ask it the rest.
+		if f.check == CloudInit && (f.word == "running" || f.word == "unstarted" || f.word == "hidden") {
+			// The host stopped there, yet it is no obstacle, or root can see more. So ask again.
 			return p.probeBoot(ctx, shells, user)
 		}
 	}

@@ -7,10 +7,7 @@ import (
 	"sync"
 )
 
-const (
-	startupHint    = "fix the script; to go on regardless, skip the startup-script check"
-	startupJournal = "journalctl -q -b -u google-startup-scripts.service -o cat --no-pager"
-)
+const startupHint = "fix the script; to go on regardless, skip the startup-script check"
 
 func (p *Prober) judgeStartupScript(ctx context.Context, shells Shells, f finding) (*Obstacle, error) {
 	switch f.word {
@@ -28,7 +25,7 @@ func (p *Prober) judgeStartupScript(ctx context.Context, shells Shells, f findin
 		return p.failed(ctx, shells, f, "google-startup-scripts.service failed", startupHint)
 	default:
 		// The unit succeeds whatever the script does. Only the journal tells.
-		lines, err := readAsRoot(ctx, shells, "command -v journalctl >/dev/null || { echo none; exit; }; "+startupJournal+" | grep -E 'exit status|failed with error|startup scripts' | tail -n 200")
+		lines, err := readAsRoot(ctx, shells, logsCommand("startup-verdict"))
 		if err != nil {
 			return nil, err
 		}
@@ -36,7 +33,7 @@ func (p *Prober) judgeStartupScript(ctx context.Context, shells Shells, f findin
 			return p.failed(ctx, shells, f, "the startup script failed: "+failure, startupHint)
 		}
 		if lines == "" {
-			p.warn("the startup script has finished, but this user cannot read the journal that has its exit status", "add the user to the group adm, or allow it sudo")
+			p.warn("the startup script has finished, but its exit status is in no log that this user can read", "add the user to the group adm, or allow it sudo")
 		}
 	}
 	p.passed[StartupScript] = true

@@ -31,14 +31,15 @@ func noise(size int) []byte {
 func TestJobsOnEveryKindOfHost(t *testing.T) {
 	const busybox = `mkdir /bb; busybox --install -s /bb; for name in sh cat dd head setsid mkdir rm wc tr stat ln mv; do /bb/ln -sf /bb/$name /usr/bin/$name; done`
 	for name, c := range map[string]struct{ tool, boot string }{
-		"plain":      {"sudo", "add_user admin; start_sshd"},
-		"bash as sh": {"bash", "add_user admin; start_sshd; ln -sf bash /usr/bin/sh"},
-		"busybox":    {"busybox", "add_user admin /bin/sh; start_sshd; " + busybox},
-		"dropbear":   {"dropbear", "add_user admin; start_dropbear"},
-		"fish":       {"fish", "add_user admin /usr/bin/fish; start_sshd"},
-		"tcsh":       {"tcsh", "add_user admin /usr/bin/tcsh; start_sshd"},
-		"chatty":     {"bash", `add_user admin; echo 'printf "hi\nno newline"; echo oh >&2' >/home/admin/.bashrc; start_sshd`},
-		"no setsid":  {"perl", "add_user admin; start_sshd; rm /usr/bin/setsid"},
+		"plain":             {"sudo", "add_user admin; start_sshd"},
+		"bash as sh":        {"bash", "add_user admin; start_sshd; ln -sf bash /usr/bin/sh"},
+		"busybox":           {"busybox", "add_user admin /bin/sh; start_sshd; " + busybox},
+		"dropbear":          {"dropbear", "add_user admin; start_dropbear"},
+		"fish":              {"fish", "add_user admin /usr/bin/fish; start_sshd"},
+		"tcsh":              {"tcsh", "add_user admin /usr/bin/tcsh; start_sshd"},
+		"chatty":            {"bash", `add_user admin; echo 'printf "hi\nno newline"; echo oh >&2' >/home/admin/.bashrc; start_sshd`},
+		"odd start-up file": {"bash", `add_user admin; echo 'umask 077; export TMOUT=1 IFS=:; set -eu; export SHELLOPTS' >/home/admin/.bashrc; start_sshd; ln -sf bash /usr/bin/sh`},
+		"no setsid":         {"perl", "add_user admin; start_sshd; rm /usr/bin/setsid"},
 		"hardened": {"sudo", `add_user admin; echo 'Defaults requiretty,use_pty' >/etc/sudoers.d/tty; chmod 555 /home/admin; chmod 755 /var/tmp
 			mount -o remount,noexec /tmp; disable_sftp; start_sshd 'MaxSessions 1'`},
 	} {
@@ -246,6 +247,13 @@ func TestCancellingEndsEveryProcess(t *testing.T) {
 	}
 	if stdout.String() != "running\nbye\n" {
 		t.Errorf("got %q", stdout)
+	}
+}
+
+func TestAJobKeepsTheUsersUmask(t *testing.T) {
+	r := boot(t, "add_user admin; echo 'umask 277' >/home/admin/.bashrc; start_sshd")
+	if got := r.run(false, "umask"); got != "0277" {
+		t.Errorf("got %q", got)
 	}
 }
 

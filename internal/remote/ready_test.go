@@ -14,11 +14,16 @@ import (
 const (
 	up      = "; add_user admin; start_sshd"
 	startup = "google-startup-scripts"
+
+	cgroup          = "/sys/fs/cgroup/system.slice/cloud-final.service"
+	afterPowerState = "cloud_init_end; touch /var/lib/cloud/instance/sem/config_power_state_change; mkdir -p /sys; mount -t tmpfs sys /sys; " +
+		"mkdir -p " + cgroup + "; echo 1 >" + cgroup + "/cgroup.procs"
 )
 
 func TestWhatIsWaitedFor(t *testing.T) {
 	for name, c := range map[string]struct{ boot, says, end string }{
-		"cloud-init": {"cloud_init_begin", "cloud-init: cloud-init is still running", "cloud_init_end"},
+		"cloud-init":                           {"cloud_init_begin", "cloud-init: cloud-init is still running", "cloud_init_end"},
+		"cloud-init that this user cannot see": {"cloud_init_begin; chmod 700 /run/cloud-init; rm /usr/bin/sudo", "still running", "cloud_init_end"},
 		"cloud-init with stale files": {
 			"cloud_init_begin; cloud_init_end; rm /run/cloud-init/*; unit cloud-final queued",
 			"has not started", "cloud_init_begin; cloud_init_end",
@@ -28,12 +33,13 @@ func TestWhatIsWaitedFor(t *testing.T) {
 			"cloud_init_begin; cloud_init_end; touch /var/lib/cloud/instance/sem/config_power_state_change; hold_lock /run/child cloud-init",
 			"may be about to reboot", "release_lock /run/child",
 		},
-		"startup script":        {"unit " + startup + " activating", "startup-script: the startup script is still running", "unit " + startup + " inactive"},
-		"queued startup script": {"unit " + startup + " queued", "has not started", "unit " + startup + " activating; unit " + startup + " inactive"},
-		"dpkg":                  {"hold_lock /var/lib/dpkg/lock-frontend", "package-lock: unattended-upgr (process", "release_lock /var/lib/dpkg/lock-frontend"},
-		"apt's lists":           {"hold_lock /var/lib/apt/lists/lock", "holds /var/lib/apt/lists/lock", "release_lock /var/lib/apt/lists/lock"},
-		"rpm":                   {"hold_lock /var/lib/rpm/.rpm.lock", ".rpm.lock", "release_lock /var/lib/rpm/.rpm.lock"},
-		"yum":                   {"hold_lock /run/other yum; pgrep -x yum >/run/yum.pid", "holds /run/yum.pid", "release_lock /run/other"},
+		"power_state under another name": {afterPowerState, "may be about to reboot", ": >" + cgroup + "/cgroup.procs"},
+		"startup script":                 {"unit " + startup + " activating", "startup-script: the startup script is still running", "unit " + startup + " inactive"},
+		"queued startup script":          {"unit " + startup + " queued", "has not started", "unit " + startup + " activating; unit " + startup + " inactive"},
+		"dpkg":                           {"hold_lock /var/lib/dpkg/lock-frontend", "package-lock: unattended-upgr (process", "release_lock /var/lib/dpkg/lock-frontend"},
+		"apt's lists":                    {"hold_lock /var/lib/apt/lists/lock", "holds /var/lib/apt/lists/lock", "release_lock /var/lib/apt/lists/lock"},
+		"rpm":                            {"hold_lock /var/lib/rpm/.rpm.lock", ".rpm.lock", "release_lock /var/lib/rpm/.rpm.lock"},
+		"yum":                            {"hold_lock /run/other yum; pgrep -x yum >/run/yum.pid", "holds /run/yum.pid", "release_lock /run/other"},
 		"shutdown": {
 			`mkdir -p /run/systemd/shutdown; printf 'USEC=%s000000\nMODE=reboot\n' $(($(date +%s) + 300)) >/run/systemd/shutdown/scheduled`,
 			"shutdown: a reboot is scheduled", "rm /run/systemd/shutdown/scheduled",
@@ -50,14 +56,15 @@ func TestWhatIsWaitedFor(t *testing.T) {
 
 func TestWhatIsNotWaitedFor(t *testing.T) {
 	for name, c := range map[string]struct{ boot, warns string }{
-		"reboot-required":           {boot: "touch /var/run/reboot-required"},
-		"disabled cloud-init":       {boot: "cloud_init_disable"},
-		"cloud-init that never ran": {boot: "cloud_init_install; unit ssh active"},
-		"cleaned cloud-init":        {boot: "cloud_init_begin; cloud_init_end; rm -r /var/lib/cloud/data"},
-		"another file's lock":       {boot: "hold_lock /var/lib/dpkg/other"},
-		"a dead yum's pid file":     {boot: "echo 1 >/run/yum.pid"},
-		"cloud-init's warnings":     {"cloud_init_end '' 'Deprecated key'", "Deprecated key"},
-		"an old cloud-init error":   {"cloud_init_end 'it broke'; touch -d '2 hours ago' /var/lib/cloud/data/*", "it broke"},
+		"a daemon from the user data": {boot: afterPowerState + "; echo 'runcmd: [daemon]' >/var/lib/cloud/instance/cloud-config.txt"},
+		"reboot-required":             {boot: "touch /var/run/reboot-required"},
+		"disabled cloud-init":         {boot: "cloud_init_disable"},
+		"cloud-init that never ran":   {boot: "cloud_init_install; unit ssh active"},
+		"cleaned cloud-init":          {boot: "cloud_init_begin; cloud_init_end; rm -r /var/lib/cloud/data"},
+		"another file's lock":         {boot: "hold_lock /var/lib/dpkg/other"},
+		"a dead yum's pid file":       {boot: "echo 1 >/run/yum.pid"},
+		"cloud-init's warnings":       {"cloud_init_end '' 'Deprecated key'", "Deprecated key"},
+		"an old cloud-init error":     {"cloud_init_end 'it broke'; touch -d '2 hours ago' /var/lib/cloud/data/*", "it broke"},
 		"a script that prints a failure": {
 			boot: "unit " + startup + " activating; journal " + startup + " runner 'startup-script: startup-script exit status 1';" +
 				"journal " + startup + " runner 'startup-script exit status 0'; unit " + startup + " inactive",
@@ -89,6 +96,12 @@ func TestWhatIsHopeless(t *testing.T) {
 		"cloud-init failed": {
 			boot:  "cloud_init_end 'Runparts: 1 failures'; (umask 077; echo 'E: no such package' >/var/log/cloud-init-output.log)",
 			check: "cloud-init", says: []string{"Runparts: 1 failures", "E: no such package"},
+		},
+		"a failure that only root can see": {boot: "cloud_init_end 'it broke'; chmod 700 /var/lib/cloud", check: "cloud-init", says: []string{"it broke"}},
+		"an early stage crashed":           {boot: "cloud_init_begin init; unit cloud-init failed", check: "cloud-init", says: []string{"stopped before it finished"}},
+		"a failure that only syslog has": {
+			boot:  "unit " + startup + " activating; unit " + startup + " inactive; echo 'host google_metadata_script_runner[9]: startup-script exit status 4' >/var/log/syslog",
+			check: "startup-script", says: []string{"exit status 4"},
 		},
 		"cloud-init crashed":            {boot: "cloud_init_begin; unit cloud-final failed", check: "cloud-init", says: []string{"stopped before it finished"}},
 		"warnings, when strict":         {"cloud_init_end '' 'Deprecated key'", "cloud-init", []string{"Deprecated key"}, ready.Options{Strict: true}},

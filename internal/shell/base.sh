@@ -2,6 +2,10 @@
 # The base of the long-lived shell. muster has set m_mark, a random word that frames the output.
 # Every name starts with m_, and nothing is exported.
 
+# The user's start-up files may have exported any of these.
+set +aefuC
+unset IFS TMOUT
+
 # m_part ends one part of the output, and m_reply the whole answer.
 m_part() { printf '\036%s+\n' "$m_mark"; }
 m_reply() { printf '\036%s=%s\n' "$m_mark" "$*"; }
