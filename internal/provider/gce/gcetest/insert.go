@@ -136,3 +136,14 @@ func (s *Server) add(zone string, wanted *compute.Instance) *instance {
 	s.instances[path], s.disks[pathOf(i.disk.SelfLink)] = i, i.disk
 	return i
 }
+
+// AddInstance adds a running instance, a mere record, and its disk, as somebody else might.
+func (s *Server) AddInstance(name string, labels map[string]string) {
+	params := &compute.AttachedDiskInitializeParams{SourceImage: imagePath("debian-cloud", "debian-12-v20240101"), Labels: labels}
+	s.locked(func() {
+		s.add("projects/"+Project+"/zones/us-central1-a", &compute.Instance{
+			Name: name, Labels: labels, NetworkInterfaces: []*compute.NetworkInterface{{}},
+			Disks: []*compute.AttachedDisk{{Boot: true, AutoDelete: true, InitializeParams: params}},
+		}).Status = "RUNNING"
+	})
+}
