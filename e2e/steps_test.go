@@ -64,6 +64,7 @@ func TestChefExampleAcrossRestartsOfSSHD(t *testing.T) {
 	w := e2etest.New(t)
 	w.Setenv(cloud.Env()...)
 	w.CopyExample("chef")
+	w.Write("muster.yaml", strings.Replace(w.Read("muster.yaml"), "    ec2:\n", "    ec2:\n      settle_time: 200ms\n", 1))
 	w.Write(w.Home+"/.chef/admin.pem", w.Read(server.AdminKey))
 	w.Write(w.Home+"/.chef/credentials", fmt.Sprintf("[default]\nclient_name = 'admin'\nclient_key = 'admin.pem'\nchef_server_url = %q\n", server.URL))
 
