@@ -1,0 +1,91 @@
+//go:build linux
+
+package bench
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/muster/muster/internal/testhost"
+)
+
+const oneHost = "add_user admin /bin/sh; start_sshd"
+
+// What 20 further steps add is counted, so that the login is left out.
+func BenchmarkRoundTripsPerStep(b *testing.B) {
+	const roundTrip, steps = 100 * time.Millisecond, 20
+	r, f := newRig(b, oneHost), figures{}
+	proxy := testhost.NewProxy(b, r.host.Addr())
+	proxy.SetDelay(roundTrip / 2)
+	ssh := "ssh -n " + sshOptions + " -o ControlMaster=auto -o ControlPersist=60 -o ControlPath=%C ssh://admin@" + proxy.Addr
+	trips := func(c cost) float64 { return c.seconds / roundTrip.Seconds() }
+	muster := func(steps int) float64 {
+		r.stack([]string{"admin@" + proxy.Addr}, slices.Repeat([]object{{"run": "echo hello"}}, steps)...)
+		return trips(r.shell("./muster up"))
+	}
+	for b.Loop() {
+		one := muster(1)
+		f.add("muster-trips/step", (muster(1+steps)-one)/steps)
+		f.add("muster-trips-for-one-step", one)
+		r.shell(ssh + " true >/dev/null 2>&1")
+		f.add("openssh-trips/step", trips(r.shell(strings.Repeat(ssh+" echo hello\n", steps)))/steps)
+		r.shell(ssh + " -O exit")
+	}
+	f.report(b)
+}
+
+// upload times muster and a peer, each putting the local file or folder "data" on an empty host.
+func (r *rig) upload(peer, script string) {
+	f := figures{}
+	for r.Loop() {
+		r.stack([]string{r.login()}, object{"file": object{"from": "data", "to": "/home/admin/data"}})
+		var seconds []float64
+		for _, script := range []string{"./muster up", script} {
+			r.host.MustExec(r, "rm -rf /home/admin/data")
+			seconds = append(seconds, r.shell(script).seconds)
+		}
+		f.add("muster-s", seconds[0])
+		f.add(peer+"-s", seconds[1])
+		f.add("muster/"+peer, seconds[0]/seconds[1])
+	}
+	f.report(r.B)
+}
+
+func BenchmarkUploadOf1GiB(b *testing.B) {
+	r := newRig(b, oneHost)
+	r.shell("head -c 1G /dev/urandom >data; sync data")
+	r.upload("scp", "scp "+sshOptions+" data "+r.login()+":")
+}
+
+func BenchmarkUploadOf5000Files(b *testing.B) {
+	r := newRig(b, oneHost)
+	r.shell("for n in $(seq 50); do mkdir -p data/$n; head -c 200K /dev/urandom | split -b 2K - data/$n/; done; sync")
+	r.upload("tar", "tar -c data | ssh "+sshOptions+" "+r.login()+" tar -x")
+}
+
+func BenchmarkOutputOf1GiB(b *testing.B) {
+	const flood = "yes 'a line of output, about as long as those that a package manager prints' | head -c 1G"
+	r, f := newRig(b, oneHost), figures{}
+	for b.Loop() {
+		r.stack([]string{r.login()}, object{"run": flood})
+		muster := r.shell("exec ./muster up >/dev/null")
+		ssh := r.shell("ssh -n " + sshOptions + " " + r.login() + ` "` + flood + `" >/dev/null`)
+		f.add("muster-MiB/s", 1024/muster.seconds)
+		f.add("ssh-MiB/s", 1024/ssh.seconds)
+		f.add("muster/ssh-rate", ssh.seconds/muster.seconds)
+		f.add("MiB", muster.mebibytes)
+	}
+	f.report(b)
+}
+
+func BenchmarkVersion(b *testing.B) {
+	const runs = 20
+	r, f := newRig(b, "true"), figures{}
+	for b.Loop() {
+		f.add("muster-ms", r.shell(strings.Repeat("./muster --version\n", runs)).seconds*1000/runs)
+		f.add("ssh-ms", r.shell(strings.Repeat("ssh -V\n", runs)).seconds*1000/runs)
+	}
+	f.report(b)
+}
