@@ -2,6 +2,7 @@ package sshconfig
 
 import (
 	"encoding/json"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -18,24 +19,40 @@ func AnsibleText(text string) json.RawMessage {
 type variables map[string]json.RawMessage
 
 type group struct {
-	Hosts    map[string]variables `json:"hosts,omitempty"`
-	Children map[string]group     `json:"children,omitempty"`
+	Hosts    members          `json:"hosts,omitempty"`
+	Children map[string]group `json:"children,omitempty"`
+}
+
+type member struct {
+	name string
+	vars variables
+}
+
+// members is an object that keeps its order, which decides web[0] and the batches of a serial play.
+type members []member
+
+func (m members) MarshalJSON() ([]byte, error) {
+	entries := make([]string, len(m))
+	for i, host := range m {
+		vars, err := json.Marshal(host.vars)
+		if err != nil {
+			return nil, err
+		}
+		entries[i] = strconv.Quote(host.name) + ":" + string(vars) // an alias is plain ASCII
+	}
+	return []byte("{" + strings.Join(entries, ",") + "}"), nil
 }
 
 // Inventory returns a static inventory, in JSON, that reaches hosts through the config that Write wrote for them.
 func Inventory(hosts []Host, configPath string) []byte {
-	all := group{Hosts: map[string]variables{}, Children: map[string]group{}}
+	all := group{Children: map[string]group{}}
 	for i, alias := range Aliases(hosts) {
 		host := hosts[i]
-		all.Hosts[alias] = hostVariables(alias, host, configPath)
-		for _, name := range append([]string{host.Group}, host.Groups...) {
-			if name == "" || name == "all" || name == "ungrouped" {
-				continue
+		all.Hosts = append(all.Hosts, member{alias, hostVariables(alias, host, configPath)})
+		for _, name := range slices.Compact(slices.Sorted(slices.Values(append([]string{host.Group}, host.Groups...)))) {
+			if name != "" && name != "all" && name != "ungrouped" {
+				all.Children[name] = group{Hosts: append(all.Children[name].Hosts, member{alias, variables{}})}
 			}
-			if _, exists := all.Children[name]; !exists {
-				all.Children[name] = group{Hosts: map[string]variables{}}
-			}
-			all.Children[name].Hosts[alias] = variables{}
 		}
 	}
 	data, _ := json.MarshalIndent(map[string]group{"all": all}, "", "  ") // maps of valid JSON always encode

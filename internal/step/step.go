@@ -77,7 +77,7 @@ func RunTogether(ctx context.Context, env Env, step config.Step, targets []*Targ
 // settle follows an attempt with the start of another, or with the step's end.
 func settle(ctx context.Context, a *action.Action, result error) (again bool, outcome error) {
 	if a.Retryable(result) && a.Progress.Attempt < a.Step.Retries && ctx.Err() == nil {
-		reason, _, _ := strings.Cut(result.Error(), "\n")
+		reason, _, _ := strings.Cut(a.Env.Secrets.Mask(result.Error()), "\n")
 		if result = a.NextAttempt(ctx); result == nil {
 			a.Notify("%s failed (%s); attempt %d of %d follows in %v",
 				a.Title, reason, a.Progress.Attempt+1, a.Step.Retries+1, retryPause(a.Progress.Attempt))

@@ -28,6 +28,8 @@ type Env struct {
 	Secrets *secret.Set
 	// Access says how OpenSSH reaches each target now, in the same order.
 	Access func([]*Target) ([]sshconfig.Host, error)
+	// Roster lists a group's hosts in order, as last known, those that skip the step too. It may be nil.
+	Roster func(group string) ([]sshconfig.Host, error)
 }
 
 // Target is one host, for the length of one step.

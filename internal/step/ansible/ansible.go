@@ -7,6 +7,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -33,6 +34,7 @@ var (
 const (
 	inventoryFile = "inventory.json"
 	varsFile      = "vars.json"
+	limitFile     = "limit"
 	reportFile    = "report.json"
 	pluginFile    = "callback_plugins/muster_report.py"
 )
@@ -96,7 +98,7 @@ func runPlaybook(ctx context.Context, all, ready []*action.Action) (map[*action.
 	if err != nil {
 		return nil, action.Final(err)
 	}
-	cmd := exec.Command(path, arguments(first.Step.Ansible, scratch, first.Step.Ansible.Playbook, controllerOptions(first, scratch, len(ready) < len(all))...)...)
+	cmd := exec.Command(path, arguments(first.Step.Ansible, scratch, first.Step.Ansible.Playbook, controllerOptions(first, scratch)...)...)
 	cmd.Env = environment(first, scratch, len(ready))
 
 	if err := cmp.Or(action.Each(ready, func(a *action.Action) error { return a.BeginLocal(ctx) })...); err != nil {
@@ -145,40 +147,69 @@ func makeScratch() (string, error) {
 // writeFiles writes all that Ansible reads from muster, and returns the hosts' names in the inventory.
 func writeFiles(scratch string, all, ready []*action.Action) (map[*action.Action]string, error) {
 	first := ready[0]
-	targets := make([]*action.Target, len(all))
-	for i, a := range all {
-		targets[i] = a.Target
-	}
-	hosts, err := first.Env.Access(targets)
+	hosts, places, err := inventoryHosts(all)
 	if err != nil {
 		return nil, err
-	}
-	hosts = slices.Clone(hosts)
-	aliases := map[*action.Action]string{}
-	for i, alias := range sshconfig.Aliases(hosts) {
-		aliases[all[i]] = alias
-		hosts[i].Groups = first.Step.Ansible.Groups
-		hosts[i].Vars = withPasswords(hosts[i].Vars, all[i])
 	}
 	sshConfig, err := sshconfig.Write(scratch, hosts)
 	if err != nil {
 		return nil, err
 	}
-	var limit strings.Builder
-	for _, a := range ready {
-		limit.WriteString(aliases[a] + "\n")
-	}
 	files := map[string][]byte{
 		inventoryFile: sshconfig.Inventory(hosts, sshConfig),
 		pluginFile:    reportPlugin,
-		"limit":       []byte(limit.String() + "localhost\n"),
 		"askpass":     askpassScript,
 		"passphrase":  []byte(first.Remote.Route().Login().Passphrase),
+	}
+	names, aliases := sshconfig.Aliases(hosts), map[*action.Action]string{}
+	for _, a := range all {
+		aliases[a] = names[places[a]]
+	}
+	for _, a := range ready {
+		names[places[a]] = ""
+	}
+	// The limit names who is left out, so that it lets in hosts that the playbook adds.
+	if others := slices.DeleteFunc(names, func(name string) bool { return name == "" }); len(others) > 0 {
+		files[limitFile] = []byte("all\nlocalhost\n!" + strings.Join(others, "\n!") + "\n")
 	}
 	if files[varsFile], err = extraVars(first.Step.Ansible.ExtraVars, all, aliases); err != nil {
 		return nil, err
 	}
 	return aliases, errors.Join(writeAll(scratch, files), os.Chmod(filepath.Join(scratch, "askpass"), 0o700))
+}
+
+// inventoryHosts returns the whole group, and where in it each action's host is. Were the hosts that have
+// done the step missing, a machine that was added later would pass for web[0], and for all of groups.web.
+func inventoryHosts(all []*action.Action) (hosts []sshconfig.Host, places map[*action.Action]int, err error) {
+	first, play := all[0], all[0].Step.Ansible
+	// The user's own limit replaces muster's, and so could not keep the others out.
+	limited := slices.ContainsFunc(play.Args, func(arg string) bool { return strings.HasPrefix(arg, "-l") || strings.HasPrefix(arg, "--lim") })
+	if first.Env.Roster != nil && !limited {
+		if hosts, err = first.Env.Roster(first.Group); err != nil {
+			return nil, nil, err
+		}
+	}
+	targets := make([]*action.Target, len(all))
+	for i, a := range all {
+		targets[i] = a.Target
+	}
+	present, err := first.Env.Access(targets)
+	if err != nil {
+		return nil, nil, err
+	}
+	places = map[*action.Action]int{}
+	for i, a := range all {
+		place := slices.IndexFunc(hosts, func(host sshconfig.Host) bool { return host.Name == present[i].Name })
+		if place < 0 {
+			place, hosts = len(hosts), append(hosts, sshconfig.Host{})
+		}
+		places[a], hosts[place] = place, present[i]
+		hosts[place].Vars = withPasswords(present[i].Vars, a)
+	}
+	for i := range hosts {
+		hosts[i].Groups = slices.Concat(hosts[i].Groups, play.Groups)
+	}
+	return hosts, places, nil
 }
 
 func writeAll(dir string, files map[string][]byte) error {
@@ -196,9 +227,7 @@ func writeAll(dir string, files map[string][]byte) error {
 
 func withPasswords(vars map[string]string, a *action.Action) map[string]string {
 	with := map[string]string{}
-	for name, value := range vars {
-		with[name] = value
-	}
+	maps.Copy(with, vars)
 	if password := a.Remote.SudoPassword(); password != "" {
 		with["ansible_become_password"] = password
 	}
@@ -208,13 +237,13 @@ func withPasswords(vars map[string]string, a *action.Action) map[string]string {
 	return with
 }
 
-func controllerOptions(a *action.Action, scratch string, limited bool) []string {
+func controllerOptions(a *action.Action, scratch string) []string {
 	var options []string
 	if a.Step.Sudo {
 		options = append(options, "--become")
 	}
-	if limited {
-		options = append(options, "--limit", "@"+filepath.Join(scratch, "limit"))
+	if _, err := os.Stat(filepath.Join(scratch, limitFile)); err == nil {
+		options = append(options, "--limit", "@"+filepath.Join(scratch, limitFile))
 	}
 	return options
 }
@@ -251,7 +280,10 @@ func environment(a *action.Action, scratch string, hosts int) []string {
 	}
 	// Ansible refuses to start in any other encoding.
 	if locale := strings.ToLower(cmp.Or(os.Getenv("LC_ALL"), os.Getenv("LC_CTYPE"), os.Getenv("LANG"))); !strings.Contains(locale, "utf") {
-		env = append(env, "LC_ALL="+map[bool]string{true: "en_US.UTF-8", false: "C.UTF-8"}[runtime.GOOS == "darwin"])
+		if locale = "C.UTF-8"; runtime.GOOS == "darwin" {
+			locale = "en_US.UTF-8"
+		}
+		env = append(env, "LC_ALL="+locale)
 	}
 	if a.Remote.Route().Login().Passphrase != "" {
 		env = append(env, "SSH_ASKPASS="+filepath.Join(scratch, "askpass"), "SSH_ASKPASS_REQUIRE=force")

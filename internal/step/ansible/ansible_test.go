@@ -11,6 +11,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/sshconfig"
 	"github.com/muster/muster/internal/step/steptest"
 	"github.com/muster/muster/internal/testhost"
 )
@@ -96,6 +97,21 @@ func TestPassphraseSudoPasswordAndJumpHost(t *testing.T) {
 	h.MustExec(t, "test -e /etc/by-root")
 	if logins := strings.Count(jump.Console(), "Accepted publickey"); logins < 2 {
 		t.Errorf("the jump host saw %d logins, and so none from Ansible", logins)
+	}
+}
+
+func TestHostsThatAreDoneStayInTheInventory(t *testing.T) {
+	b, step := bench(t, testhost.Options{})
+	b.Env.Roster = func(group string) ([]sshconfig.Host, error) {
+		return []sshconfig.Host{{Name: "web-9", Group: group}, {Name: "web-1", Group: group}}, nil
+	}
+	b.Write("site.yml", `
+- {hosts: "web[0]", gather_facts: false, tasks: [fail: {}]}
+- {hosts: localhost, gather_facts: false, tasks: [debug: {msg: here too}]}
+- {hosts: web, gather_facts: false, tasks: [debug: {msg: "{{ ansible_play_hosts | join }} of {{ groups.web | join }}"}]}
+`)
+	if output := b.MustRun(step("")); !strings.Contains(output, "web-1 of web-9web-1") || !strings.Contains(output, "here too") {
+		t.Error(output)
 	}
 }
 

@@ -44,6 +44,7 @@ class CallbackModule(CallbackBase):
         self.reasons: dict[str, str] = {}
         self.fatal: set[str] = set()
         self.aborted = False
+        self.limited = False
 
     def v2_playbook_on_start(self, playbook: Playbook) -> None:
         self.plays_left |= {play._uuid for play in playbook.get_plays()}
@@ -56,6 +57,9 @@ class CallbackModule(CallbackBase):
 
     def v2_playbook_on_no_hosts_matched(self) -> None:
         hosts = self.play.hosts
+        if self.play.get_variable_manager()._inventory.get_hosts(hosts, ignore_limits=True, ignore_restrictions=True):
+            self.limited = True
+            return
         self.unmatched.append(hosts if isinstance(hosts, str) else ",".join(map(str, hosts)))
 
     def v2_playbook_on_no_hosts_remaining(self) -> None:
@@ -87,6 +91,7 @@ class CallbackModule(CallbackBase):
             passed_over = bool(self.play and self.play.serial) and name not in self.in_play
             hosts[name] = dict(stats.summarize(name), reason=self.reasons.get(name, ""), passed_over=passed_over)
             self.aborted |= name in self.fatal and hosts[name]["failures"] + hosts[name]["unreachable"] > 0
-        report = {"hosts": hosts, "unmatched": self.unmatched, "aborted": self.aborted or bool(self.plays_left)}
+        aborted = self.aborted or bool(self.plays_left)
+        report = {"hosts": hosts, "unmatched": self.unmatched, "limited": self.limited, "aborted": aborted}
         with open(os.environ["MUSTER_ANSIBLE_REPORT"], "w", encoding="utf-8") as file:
             json.dump(report, file)

@@ -15,6 +15,8 @@ type report struct {
 	Hosts map[string]hostReport `json:"hosts"`
 	// Unmatched are the patterns of the plays that matched no host.
 	Unmatched []string `json:"unmatched"`
+	// Limited means that a play matched only hosts which this run leaves out.
+	Limited bool `json:"limited"`
 	// Aborted means that a failure stopped the playbook for all hosts.
 	Aborted bool `json:"aborted"`
 }
@@ -73,11 +75,10 @@ func (r *report) outcome(a, speaker *action.Action, alias string, status int) er
 		return speaker.Judge(status)
 	case !accepted && (r.Aborted || host.PassedOver || !touched):
 		return fmt.Errorf("%w: a failure on another host stopped the playbook before it was done with this one", exit)
-	// A retry is limited to the hosts that failed, and some plays may be for the others.
-	case len(r.Unmatched) > 0 && (a.Progress.Attempt == 0 || !touched):
+	case len(r.Unmatched) > 0:
 		return action.Final(fault.WithHint(fmt.Errorf("the play for %q matches no host", r.Unmatched[0]),
 			fmt.Sprintf("its hosts: must name all, %s or a group that the step lists under groups", a.Group)))
-	case len(r.Hosts) == 0:
+	case len(r.Hosts) == 0 && !r.Limited:
 		return action.Final(fault.WithHint(errors.New("the playbook ran no task on any host"), "check the step's tags and skip_tags"))
 	case !touched:
 		a.Warn("the playbook ran no task on this host", "")
