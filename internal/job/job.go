@@ -64,7 +64,8 @@ type Job struct {
 	// claimed means that the job is known to have been started.
 	claimed bool
 	// behind means that the last round left output waiting.
-	behind bool
+	behind    bool
+	collected bool
 
 	began, lastOutput, exitSeen time.Time
 	nextSilence                 time.Duration
@@ -272,6 +273,7 @@ func (j *Job) drainBesideDaemon(ctx context.Context, sh *shell.Shell) error {
 }
 
 func (j *Job) outcome(sh *shell.Shell) (int, error) {
+	j.collected = true
 	exit := j.state.exit
 	switch {
 	// On its way down, a host ends the job by a signal. That status is not the job's own.
@@ -291,3 +293,6 @@ func (j *Job) outcome(sh *shell.Shell) (int, error) {
 
 // Started reports whether the host has said that the job was started.
 func (j *Job) Started() bool { return j.claimed }
+
+// Collected reports whether Follow has returned the job's own outcome.
+func (j *Job) Collected() bool { return j.collected }

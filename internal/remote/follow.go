@@ -37,13 +37,14 @@ func (h *Host) RunJob(ctx context.Context, ticket job.Ticket, spec job.Spec) (in
 	delete(h.jobs.unsent, ticket.ID)
 	run := &jobRun{Host: h, job: j, unsent: unsent, gated: true}
 	status, err := run.follow(ctx, asking)
-	switch {
-	case err != nil && ctx.Err() != nil && !j.Exited():
+	if err != nil && ctx.Err() != nil && !j.Collected() {
 		if err = context.Cause(ctx); isInterrupt(err) && !run.unsent {
-			err = run.end(ctx, err)
+			return run.end(ctx, err)
 		}
-	case errors.Is(err, job.ErrTimeout) || errors.Is(err, job.ErrIdle):
-		err = run.end(ctx, err)
+		return -1, err
+	}
+	if errors.Is(err, job.ErrTimeout) || errors.Is(err, job.ErrIdle) {
+		return run.end(ctx, err)
 	}
 	return status, err
 }
@@ -61,6 +62,8 @@ type jobRun struct {
 	unsent bool
 	// gated means that the host has not just been found ready.
 	gated bool
+	// signalled means that muster has begun to end the job.
+	signalled bool
 }
 
 func (r *jobRun) follow(ctx, asking context.Context) (int, error) {
@@ -160,53 +163,4 @@ func (r *jobRun) blameShutdown(ctx context.Context, status int, outcome error) (
 		return -1, job.ErrRebooted
 	}
 	return status, outcome
-}
-
-// endPatience bounds the ending of a job, with a new login if need be.
-const endPatience = 15 * time.Second
-
-// end ends the job, and returns why, with a warning if it may still be running.
-func (r *jobRun) end(ctx context.Context, why error) error {
-	ctx, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), endPatience, errors.New("the host does not answer"))
-	defer cancel()
-	err := r.endOnce(ctx)
-	for errors.Is(err, shell.ErrLost) && ctx.Err() == nil {
-		r.Disconnect()
-		err = r.endOnce(ctx)
-	}
-	if err != nil {
-		return fmt.Errorf("%w, and the command could not be ended (%v), so %w", why, err, fault.ErrOutcomeUnknown) //nolint:errorlint // Only why and the unknown outcome are for callers to test.
-	}
-	return why
-}
-
-func (r *jobRun) endOnce(ctx context.Context) error {
-	// Somebody who pressed Ctrl-C does not want to wait for a host that is down.
-	if err := r.connectBriefly(ctx); err != nil {
-		return err
-	}
-	sh, err := r.shell(ctx)
-	if err != nil {
-		return err
-	}
-	if err := r.job.Attach(ctx, sh); errors.Is(err, job.ErrNoFolder) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	if err = r.job.End(ctx, sh, sh.Root); errors.Is(err, job.ErrDenied) {
-		if sh, err = r.link.As(ctx, true); err != nil {
-			sh, err = r.link.Any(ctx)
-		}
-		if err == nil {
-			err = r.job.End(ctx, sh, true)
-		}
-	}
-	if err == nil {
-		// Its last words.
-		if sh, err := r.shell(ctx); err == nil {
-			_ = r.job.Attach(ctx, sh)
-		}
-	}
-	return err
 }

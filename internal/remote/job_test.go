@@ -250,6 +250,19 @@ func TestCancellingEndsEveryProcess(t *testing.T) {
 	}
 }
 
+func TestAJobThatFinishesAsItIsCancelledKeepsItsOutcome(t *testing.T) {
+	r := boot(t, "")
+	ctx, cancel := context.WithCancel(t.Context())
+	stdout := &onOutput{text: "one", act: func() {
+		r.exec("touch /tmp/go; until grep -qs closed /var/tmp/.muster*/*.state; do sleep 0.05; done")
+		cancel()
+	}}
+	status, err := r.host.Run(ctx, false, job.Spec{Script: []byte("echo one\n" + awaitGo + "echo two"), Stdout: stdout})
+	if status != 0 || err != nil || stdout.String() != "one\ntwo\n" {
+		t.Errorf("status %d, %v, %q", status, err, stdout)
+	}
+}
+
 func TestAJobKeepsTheUsersUmask(t *testing.T) {
 	r := boot(t, "add_user admin; echo 'umask 277' >/home/admin/.bashrc; start_sshd")
 	if got := r.run(false, "umask"); got != "0277" {
