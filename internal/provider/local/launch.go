@@ -66,7 +66,10 @@ func (l *Launcher[Spec]) create(ctx context.Context, order provider.Order, resou
 	if err != nil {
 		return err
 	}
-	if _, err := m.record(); err != nil {
+	if _, err := m.record(); err != nil || m.wished(wishDelete) {
+		if err := m.destroy(ctx); err != nil {
+			return err
+		}
 		spec, err := l.Describe(order, order.Machines[resource.Slot])
 		if err != nil {
 			return err

@@ -95,11 +95,17 @@ func TestGuestWithoutKeeperIsKilled(t *testing.T) {
 	}
 }
 
-func TestFolderWithTornRecordGoesWithItsStack(t *testing.T) {
-	r, resource, m := stopped(t, nil)
-	check(t, os.WriteFile(m.path(recordFile), []byte(`{"reso`), 0o600))
-	if check(t, r.Delete(t.Context(), find(t, r, resource.Stack))); exists(string(m)) {
-		t.Error("the folder is left")
+func TestHalfAMachineIsListedForDeletion(t *testing.T) {
+	for _, cutShort := range []string{recordFile, string(wishDelete)} {
+		r, resource, m := stopped(t, nil)
+		check(t, os.WriteFile(m.path(cutShort), nil, 0o600))
+		found := find(t, r, resource.Stack)
+		if len(found) != 1 || found[0].Kind == provider.KindMachine || found[0].State == provider.Dying {
+			t.Errorf("found %#v, which would be started or waited for", found)
+		}
+		if check(t, r.Delete(t.Context(), found)); exists(string(m)) {
+			t.Error("the folder is left")
+		}
 	}
 }
 

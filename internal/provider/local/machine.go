@@ -27,6 +27,10 @@ const (
 	lockFile = "lock"
 )
 
+// kindRemains is the folder of a machine whose making or deleting was cut short. It cannot be
+// started, as a stopped machine can, and does not go by itself, as a dying one does.
+const kindRemains provider.Kind = "remains of machine"
+
 // A wish is a file whose existence asks something of the keeper.
 type wish string
 
@@ -98,9 +102,11 @@ func (m machine) resource() provider.Resource {
 		status = m.status()
 	}
 	resource.Address, resource.Ports = status.Address, status.Ports
-	switch {
-	case err != nil || m.wished(wishDelete):
+	switch doomed := err != nil || m.wished(wishDelete); {
+	case doomed && status.Keeper.alive():
 		resource.State = provider.Dying
+	case doomed:
+		resource.Kind, resource.State = kindRemains, provider.Running
 	case !running:
 		resource.State, resource.Cause = provider.Stopped, status.err()
 	case m.wished(wishStop):
@@ -115,12 +121,12 @@ func (m machine) resource() provider.Resource {
 
 func (m machine) start(ctx context.Context, driver string) error {
 	exited := make(chan struct{})
-	switch m.resource().State {
-	case provider.Dying:
+	switch now := m.resource(); {
+	case now.State == provider.Dying || now.Kind == kindRemains:
 		return provider.Classify(provider.Permanent, fmt.Errorf("machine %s is deleted", filepath.Base(string(m))))
-	case provider.Stopping:
+	case now.State == provider.Stopping:
 		return provider.Classify(provider.Transient, errors.New("the machine is still shutting down"))
-	case provider.Stopped:
+	case now.State == provider.Stopped:
 		if err := m.startKeeper(driver, exited); err != nil {
 			return provider.Classify(provider.Permanent, err)
 		}
