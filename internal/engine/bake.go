@@ -3,29 +3,22 @@ package engine
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"sync"
 	"time"
 
-	"github.com/muster/muster/internal/bake"
 	"github.com/muster/muster/internal/config"
 	"github.com/muster/muster/internal/event"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/fleet"
-	"github.com/muster/muster/internal/guest"
-	"github.com/muster/muster/internal/launch"
-	"github.com/muster/muster/internal/remote"
 	"github.com/muster/muster/internal/rollout"
 	"github.com/muster/muster/internal/site"
 	"github.com/muster/muster/internal/source"
 	"github.com/muster/muster/internal/state"
-	"github.com/muster/muster/internal/step"
 )
 
 // BakeOptions are described in the root package.
@@ -48,52 +41,6 @@ type Image struct {
 	Name     string    `json:"name"`
 	ID       string    `json:"id"`
 	Created  time.Time `json:"created"`
-}
-
-// oven is one group's way from the end of its steps to its image.
-type oven struct {
-	bake.Baker
-	group *config.Group
-	// resumed means that an earlier run has sealed the machine.
-	resumed    bool
-	publicKeys []string
-	image      *Image
-}
-
-// Connected implements rollout.Finale.
-func (o *oven) Connected(ctx context.Context, host *remote.Host) (err error) {
-	const title = "seal"
-	began := time.Now()
-	if !o.Spec.Seal {
-		err = guest.Sync(ctx, host)
-	} else {
-		o.Events.Emit(event.Event{Kind: event.StepStarted, Step: title})
-		err = guest.Seal(ctx, host, guest.SealOptions{PublicKeys: o.publicKeys, Provider: o.group.Provider()})
-		finished := event.Event{Kind: event.StepFinished, Step: title, Elapsed: time.Since(began)}
-		if err != nil {
-			finished.Error = err.Error()
-		}
-		o.Events.Emit(finished)
-	}
-	if err != nil {
-		return &fault.StepError{Host: fleet.Name(o.Group, 1), Step: title, Err: err}
-	}
-	// A new login could undo the seal.
-	host.Disconnect()
-	return o.Begin()
-}
-
-// After implements rollout.Finale.
-func (o *oven) After(ctx context.Context) error {
-	image, err := o.Finish(ctx, o.Journal.Host(fleet.Name(o.Group, 1)).Machine.Resource)
-	if err != nil {
-		return err
-	}
-	o.image = &Image{Group: o.Group, Provider: o.group.Provider(), Name: o.Spec.Name, ID: image.ID, Created: time.Now().UTC().Truncate(time.Second)}
-	if !site.Local(o.image.Provider) {
-		o.image.Region = o.Site.Identity.Region
-	}
-	return nil
 }
 
 // Bake makes the images of a file. everyGroup also runs the groups that no image needs.
@@ -130,7 +77,7 @@ func (e Engine) Bake(ctx context.Context, file *config.File, everyGroup bool, o 
 		}
 		return nil, p.close(ctx, err)
 	}
-	p.warnOfOrphans(ctx)
+	p.mentionOthers(ctx)
 	err = p.converge(ctx, func(ctx context.Context) error { return finishResumed(ctx, ovens) })
 
 	var images []Image
@@ -160,77 +107,6 @@ func bakeTargets(groups []*config.Group, everyGroup bool, only []string) ([]*con
 		}
 	}
 	return slices.DeleteFunc(targets, func(g *config.Group) bool { return len(only) > 0 && !slices.Contains(only, g.Name) }), nil
-}
-
-func newOvens(file *config.File, targets []*config.Group, force bool) ([]*oven, error) {
-	var ovens []*oven
-	for _, g := range targets {
-		if g.Image == nil {
-			continue
-		}
-		g.Count = 1
-		spec := *g.Image
-		if !filepath.IsAbs(spec.Dir) {
-			spec.Dir = filepath.Join(filepath.Dir(file.Path), spec.Dir)
-		}
-		recipe, err := recipeOf(g, filepath.Dir(file.Path))
-		if err != nil {
-			return nil, fault.Usagef("group %s: %w", g.Name, err)
-		}
-		ovens = append(ovens, &oven{group: g, Baker: bake.Baker{Group: g.Name, Spec: spec, Recipe: recipe, Force: force}})
-	}
-	return ovens, nil
-}
-
-// recipeOf digests what goes into a group's image, as far as that is known before it is launched.
-func recipeOf(g *config.Group, dir string) (string, error) {
-	sum := sha256.New()
-	fmt.Fprintf(sum, "%s %q %q %q %q %t\n", g.Provider(), launch.SpecOf(g, dir), g.Image.Name, g.Image.Family, g.Image.Tags, g.Image.Seal)
-	for _, s := range g.Steps {
-		digest, err := step.Digest(s, func(reference string) (string, error) { return reference, nil })
-		if err != nil {
-			return "", err
-		}
-		fmt.Fprintln(sum, digest)
-	}
-	return fmt.Sprintf("%x", sum.Sum(nil)[:16]), nil
-}
-
-// resumeBake takes over the stack of a bake that died while it made some of these very images, and no others.
-func (p *pass) resumeBake(ctx context.Context, home state.Home, ovens []*oven) bool {
-	slots, _ := home.Slots(ctx)
-	for _, slot := range slices.Backward(slots) {
-		if slot == state.Plain {
-			break
-		}
-		h, err := hold(ctx, home, slot, string(state.PurposeBake), p.events)
-		if err != nil {
-			// It is still running, or is for `muster down` to explain.
-			continue
-		}
-		s := h.State()
-		same := slices.DeleteFunc(slices.Clone(ovens), func(o *oven) bool { return s.Bakes[o.Group].Recipe != o.Recipe })
-		if len(same) == 0 || len(same) != len(s.Bakes) {
-			_ = h.release(ctx)
-			continue
-		}
-		// Once a teardown has begun, only the images that were ready are left.
-		if s.Stack.Closing && (len(same) < len(ovens) || slices.ContainsFunc(same, func(o *oven) bool { return s.Bakes[o.Group].Image == nil })) {
-			_ = h.release(ctx)
-			continue
-		}
-		p.take(h)
-		for _, o := range ovens {
-			key := fleet.Name(o.Group, 1)
-			if o.resumed = slices.Contains(same, o); !o.resumed && s.Hosts[key].Launched() {
-				// It may be half sealed.
-				p.Note(p.Edit(key, func(h *state.Host) { h.Machine.Doomed = true }))
-			}
-		}
-		p.events.Emit(event.Event{Kind: event.Notice, Message: "taking up the bake of " + s.Stack.Created.Local().Format(time.DateTime)})
-		return true
-	}
-	return false
 }
 
 // openOvens opens the pass on the groups that are still to be run, and checks the images' names.
@@ -288,27 +164,6 @@ func (p *pass) openOvens(ctx context.Context, groups, targets []*config.Group, o
 		}
 	}
 	return nil
-}
-
-func finishResumed(ctx context.Context, ovens []*oven) error {
-	var running sync.WaitGroup
-	errs := make([]error, len(ovens))
-	for i, o := range ovens {
-		if !o.resumed {
-			continue
-		}
-		running.Go(func() {
-			began := time.Now()
-			if err := o.After(ctx); err != nil {
-				errs[i] = fmt.Errorf("%s: %w", fleet.Name(o.Group, 1), err)
-				o.Events.Emit(event.Event{Kind: event.HostFailed, Error: err.Error(), Hint: fault.Hint(err)})
-				return
-			}
-			o.Events.Emit(event.Event{Kind: event.HostDone, Elapsed: time.Since(began)})
-		})
-	}
-	running.Wait()
-	return errors.Join(errs...)
 }
 
 func writeManifest(path, stack string, images []Image) error {

@@ -93,11 +93,8 @@ func holdAll(ctx context.Context, home state.Home, o StateOptions, command strin
 		h, err := hold(ctx, home, slot, command, o.Events)
 		locked, running := errors.AsType[*state.LockedError](err)
 		switch {
-		case running && slot != state.Plain && o.StackID == "" && home.URL == "":
-			o.Events.Emit(event.Event{Kind: event.Notice, Message: fmt.Sprintf("leaving the stack %s alone: %v", slot, locked)})
 		case running && slot != state.Plain && o.StackID == "":
-			o.Events.Emit(event.Event{Kind: event.Warning, Message: fmt.Sprintf("leaving the stack %s alone: %v", slot, locked),
-				Hint: "if that muster has just died, its lease lapses shortly; then run this again"})
+			o.Events.Emit(event.Event{Kind: event.Notice, Message: fmt.Sprintf("leaving the stack %s alone: %v", slot, locked)})
 		case err != nil:
 			errs = append(errs, err)
 		default:

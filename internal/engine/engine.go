@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/muster/muster/internal/config"
 	"github.com/muster/muster/internal/event"
@@ -130,7 +131,12 @@ type held struct {
 
 // hold locks a slot, and refuses a stack that belongs to a file elsewhere.
 func hold(ctx context.Context, home state.Home, slot, command string, events event.Handler) (*held, error) {
+	// A bucket takes a while to tell a living holder from a dead one.
+	slow := time.AfterFunc(2*time.Second, func() {
+		events.Emit(event.Event{Kind: event.Notice, Message: "waiting for the lock on " + home.String()})
+	})
 	journal, err := home.Open(ctx, slot, command)
+	slow.Stop()
 	if err != nil {
 		return nil, err
 	}

@@ -109,6 +109,10 @@ func (p *pass) open(ctx context.Context, groups []*config.Group, finale map[stri
 
 // command returns a command line that means this stack, when typed in the present folder.
 func (p *pass) command(verb string, args ...string) string {
+	return p.commandFor(p.slot, verb, args...)
+}
+
+func (p *pass) commandFor(slot, verb string, args ...string) string {
 	words, path := []string{"muster", verb}, p.file.Path
 	if here, err := os.Getwd(); err == nil {
 		if relative, err := filepath.Rel(here, path); err == nil && len(relative) < len(path) {
@@ -118,8 +122,8 @@ func (p *pass) command(verb string, args ...string) string {
 	if path != "muster.yaml" {
 		words = append(words, "-f", path)
 	}
-	if p.temporary() {
-		words = append(words, "--id", p.Stack().ID)
+	if slot != state.Plain {
+		words = append(words, "--id", slot)
 	}
 	return shell.Join(append(words, args...)...)
 }
@@ -166,22 +170,6 @@ func (p *pass) converge(ctx context.Context, beside func(context.Context) error)
 		return errors.Join(stopped, withoutEchoes(err, context.Cause(machinesCtx)))
 	}
 	return err
-}
-
-// withoutEchoes drops the errors that only repeat why the run was stopped.
-func withoutEchoes(err, cause error) error {
-	joined, ok := err.(interface{ Unwrap() []error })
-	if !ok {
-		if errors.Is(err, cause) || errors.Is(err, context.Canceled) {
-			return nil
-		}
-		return err
-	}
-	var kept []error
-	for _, part := range joined.Unwrap() {
-		kept = append(kept, withoutEchoes(part, cause))
-	}
-	return errors.Join(kept...)
 }
 
 func (p *pass) execute(ctx, machinesCtx context.Context) error {
@@ -265,28 +253,7 @@ func (p *pass) close(ctx context.Context, err error) error {
 	if !p.options.DryRun {
 		err = errors.Join(err, p.release(ctx))
 	}
-	return p.mask(err)
-}
-
-// mask keeps the shape of joined errors, by which callers tell the hosts apart.
-func (p *pass) mask(err error) error {
-	joined, ok := err.(interface{ Unwrap() []error })
-	if !ok {
-		return fault.WithHint(p.secrets.MaskError(err), p.secrets.Mask(fault.Hint(err)))
-	}
-	var parts []error
-	for _, part := range joined.Unwrap() {
-		part = p.mask(part)
-		if inner, ok := part.(interface{ Unwrap() []error }); ok {
-			parts = append(parts, inner.Unwrap()...)
-		} else {
-			parts = append(parts, part)
-		}
-	}
-	if len(parts) == 1 {
-		return parts[0]
-	}
-	return errors.Join(parts...)
+	return masked(err, p.secrets)
 }
 
 // remove tears a temporary stack down, whatever becomes of ctx.
@@ -319,25 +286,18 @@ func (p *pass) remove(ctx context.Context) error {
 	return p.erase()
 }
 
-// warnOfOrphans tells of the stacks that killed runs have left.
-func (p *pass) warnOfOrphans(ctx context.Context) {
+// mentionOthers tells of the file's temporary stacks that have machines. It takes no lock, which
+// could be slow and would get in the way of a teardown, so it cannot tell whether their runs are over.
+func (p *pass) mentionOthers(ctx context.Context) {
 	slots, _ := p.home.Slots(ctx)
 	for _, slot := range slots {
 		if slot == state.Plain || slot == p.slot {
 			continue
 		}
-		other, err := hold(ctx, p.home, slot, "looking for leftovers", nil)
-		if err != nil {
-			// It is still running, or is for `muster down` to explain.
-			continue
-		}
-		if s := other.State(); len(s.Sites) > 0 {
+		if s, err := p.home.Read(ctx, slot); err == nil && len(s.Sites) > 0 && p.home.Verify(s.Stack) == nil {
 			p.events.Emit(event.Event{Kind: event.Warning,
-				Message: fmt.Sprintf("a `muster %s` of %s left its machines behind", s.Stack.Purpose, s.Stack.Created.Local().Format(time.DateTime)),
-				Hint:    "delete them with `muster down --id " + slot + "`"})
-		} else {
-			_ = other.erase()
+				Message: fmt.Sprintf("a `muster %s` of %s still has machines", s.Stack.Purpose, s.Stack.Created.Local().Format(time.DateTime)),
+				Hint:    "if that run is over, delete them with `" + p.commandFor(slot, "down") + "`"})
 		}
-		_ = other.release(ctx)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/muster/muster/internal/config"
 	"github.com/muster/muster/internal/event"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/provider"
 	"github.com/muster/muster/internal/rollout"
 	"github.com/muster/muster/internal/state"
 )
@@ -61,13 +62,19 @@ func (e Engine) Up(ctx context.Context, file *config.File, o UpOptions) (*Result
 	if o.DryRun {
 		return nil, p.close(ctx, p.describe(ctx))
 	}
-	p.warnOfOrphans(ctx)
+	p.mentionOthers(ctx)
 	err = p.converge(ctx, func(context.Context) error { return nil })
-	result := &Result{StackID: p.Stack().ID}
-	for _, host := range p.run.Hosts() {
+	result, hosts := &Result{StackID: p.Stack().ID}, p.run.Hosts()
+	for _, host := range hosts {
 		result.Hosts = append(result.Hosts, hostOf(host, p.Steps(host.Key)))
 	}
-	return result, p.close(ctx, err)
+	err = p.close(ctx, err)
+	for i, host := range hosts {
+		if host.Launched() && !p.Host(host.Key).Launched() {
+			result.Hosts[i].State = string(provider.Gone)
+		}
+	}
+	return result, err
 }
 
 func withOverrides(groups []*config.Group, o UpOptions) ([]*config.Group, error) {

@@ -97,8 +97,9 @@ func (t Stack) All(ctx context.Context) error {
 func (t Stack) markClosing(closing bool) {
 	if stack := t.Journal.Stack(); stack.Closing != closing {
 		stack.Closing = closing
-		_ = t.Journal.Commit(state.Record{Stack: &stack})
+		t.Journal.Note(state.Record{Stack: &stack})
 	}
+	_ = t.Journal.Commit()
 }
 
 // Hosts deletes the machines of some hosts, and what was made for them alone.
