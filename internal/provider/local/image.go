@@ -148,8 +148,8 @@ func (r *Registry) writeImage(ctx context.Context, source provider.Resource, fil
 	if err != nil {
 		return err
 	}
-	if state := m.resource().State; state != provider.Stopped {
-		return fmt.Errorf("%s is %s, not stopped", source, state)
+	if now, err := m.resource(); err != nil || now.State != provider.Stopped {
+		return errors.Join(fmt.Errorf("%s is not stopped", source), err)
 	}
 	return r.driver.WriteImage(ctx, string(m), file)
 }

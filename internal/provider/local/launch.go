@@ -66,7 +66,11 @@ func (l *Launcher[Spec]) create(ctx context.Context, order provider.Order, resou
 	if err != nil {
 		return err
 	}
-	if _, err := m.record(); err != nil || m.wished(wishDelete) {
+	now, err := m.resource()
+	if err != nil {
+		return err
+	}
+	if now.Kind == kindRemains {
 		if err := m.destroy(ctx); err != nil {
 			return err
 		}
@@ -90,8 +94,10 @@ func (l *Launcher[Spec]) create(ctx context.Context, order provider.Order, resou
 			return err
 		}
 	}
-	*resource = m.resource()
-	return nil
+	if now, err = m.resource(); err == nil {
+		*resource = now
+	}
+	return err
 }
 
 // Hostname turns a machine's name into one that every program accepts as a host name.

@@ -109,6 +109,14 @@ func TestHalfAMachineIsListedForDeletion(t *testing.T) {
 	}
 }
 
+func TestRecordThatCannotBeReadIsAnError(t *testing.T) {
+	r, _, m := stopped(t, nil)
+	check(t, os.Remove(m.path(recordFile)), os.Mkdir(m.path(recordFile), 0o700))
+	if found, err := r.Find(t.Context(), provider.Query{}); err == nil || len(found) > 0 {
+		t.Errorf("found %#v, %v", found, err)
+	}
+}
+
 func TestDeleteKeepsToItsStack(t *testing.T) {
 	r, resource, m := stopped(t, nil)
 	other := provider.Stack{ID: "fedcba9876543210"}

@@ -87,9 +87,13 @@ func (m machine) ask(w wish) error {
 	return nil
 }
 
-func (m machine) resource() provider.Resource {
+// resource fails for a record that cannot be read just now, which says nothing against its machine.
+func (m machine) resource() (provider.Resource, error) {
 	id := filepath.Base(string(m))
 	record, err := m.record()
+	if _, torn := errors.AsType[*json.SyntaxError](err); err != nil && !torn && !errors.Is(err, fs.ErrNotExist) {
+		return provider.Resource{}, err
+	}
 	resource := record.Resource
 	if err != nil {
 		stackID, _ := stackOf(id)
@@ -116,12 +120,14 @@ func (m machine) resource() provider.Resource {
 	default:
 		resource.State = provider.Pending
 	}
-	return resource
+	return resource, nil
 }
 
 func (m machine) start(ctx context.Context, driver string) error {
 	exited := make(chan struct{})
-	switch now := m.resource(); {
+	switch now, err := m.resource(); {
+	case err != nil:
+		return err
 	case now.State == provider.Dying || now.Kind == kindRemains:
 		return provider.Classify(provider.Permanent, fmt.Errorf("machine %s is deleted", filepath.Base(string(m))))
 	case now.State == provider.Stopping:

@@ -119,6 +119,7 @@ func (r *Registry) Find(_ context.Context, query provider.Query) ([]provider.Res
 		return nil, err
 	}
 	var found []provider.Resource
+	var errs []error
 	for _, entry := range entries {
 		stackID, named := stackOf(entry.Name())
 		if !named || query.StackID != "" && stackID != query.StackID {
@@ -127,7 +128,10 @@ func (r *Registry) Find(_ context.Context, query provider.Query) ([]provider.Res
 		path := filepath.Join(r.dir(), entry.Name())
 		var resource provider.Resource
 		if entry.IsDir() {
-			resource = machine(path).resource()
+			if resource, err = machine(path).resource(); err != nil {
+				errs = append(errs, err)
+				continue
+			}
 		} else if draft, err := readDraft(path); err == nil {
 			resource = draft.Resource
 		} else {
@@ -137,7 +141,7 @@ func (r *Registry) Find(_ context.Context, query provider.Query) ([]provider.Res
 			found = append(found, resource)
 		}
 	}
-	return found, nil
+	return found, errors.Join(errs...)
 }
 
 // stackOf reads the stack's id from a name in the registry, so that even a folder whose record
