@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -213,5 +214,28 @@ func BenchmarkBoot(b *testing.B) {
 			b.Fatal(err)
 		}
 		h.Close()
+	}
+}
+
+func BenchmarkTwoHundredAtOnce(b *testing.B) {
+	testhost.NeedHosts(b)
+	for b.Loop() {
+		hosts := make([]*testhost.Host, 200)
+		var work sync.WaitGroup
+		for i := range hosts {
+			work.Go(func() {
+				var err error
+				if hosts[i], err = testhost.Boot(testhost.Options{}); err != nil {
+					b.Error(err)
+				}
+			})
+		}
+		work.Wait()
+		for _, h := range hosts {
+			if h != nil {
+				work.Go(func() { h.Close() })
+			}
+		}
+		work.Wait()
 	}
 }

@@ -1,0 +1,37 @@
+//go:build live
+
+package gce_test
+
+import (
+	"os"
+	"testing"
+	"time"
+
+	"github.com/muster/muster/internal/config"
+	"github.com/muster/muster/internal/provider"
+	"github.com/muster/muster/internal/provider/gce"
+	"github.com/muster/muster/internal/provider/providertest"
+)
+
+// TestLive runs the conformance suite in a real project, which is billed for it.
+func TestLive(t *testing.T) {
+	zone := os.Getenv("MUSTER_LIVE_GCE_ZONE")
+	if zone == "" {
+		t.Skip("set MUSTER_LIVE_GCE_ZONE to launch real machines there")
+	}
+	group := func() *config.Group {
+		g := newGroup()
+		g.GCE.Zone, g.GCE.SettleTime = config.List{zone}, 30*time.Second
+		return g
+	}
+	providertest.Run(t, providertest.Subject{
+		Open: func(t *testing.T) provider.Provider {
+			p, err := gce.Open(t.Context(), gce.Locate(group()))
+			if err != nil {
+				t.Fatal(err)
+			}
+			return p
+		},
+		Group: group, NoLogin: true, Patience: 15 * time.Minute,
+	})
+}
