@@ -145,8 +145,8 @@ func TestAValueStaysText(t *testing.T) {
 	path := folder(t)
 	text := "vars: {v: }\n" + steps(`{run: x, name: "${{ vars.v }}", env: {A: "${{ vars.v }}${{ host.name }}${{ vars.v }}${{ vars.v }}"}}`)
 	pieces := rapid.SampledFrom([]string{"$", "{", "{{", "}}", "${{ secrets.X }}", "${{ vars.v }}", "\n", ": ", "'", "a"})
-	rapid.Check(t, func(t *rapid.T) {
-		value := strings.Join(rapid.SliceOf(pieces).Draw(t, "value"), "")
+	for seed := range 300 {
+		value := strings.Join(rapid.SliceOf(pieces).Example(seed), "")
 		file, err := Parse(path, []byte(text), Options{Vars: map[string]string{"v": value}})
 		if err != nil {
 			t.Fatal(err)
@@ -156,7 +156,7 @@ func TestAValueStaysText(t *testing.T) {
 		if err != nil || step.Name != value || got != value+"<host.name>"+value+value {
 			t.Fatalf("got %q and %q, %v", step.Name, got, err)
 		}
-	})
+	}
 }
 
 func TestVariables(t *testing.T) {

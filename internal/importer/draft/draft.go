@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"slices"
 	"strings"
+	"unicode"
 
 	"go.yaml.in/yaml/v4"
 )
@@ -19,6 +20,9 @@ func NewMap() Map { return Map{&yaml.Node{Kind: yaml.MappingNode}} }
 func Text(s string) *yaml.Node {
 	n := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: s}
 	switch {
+	case strings.IndexAny(s, "\n\t") == 0 || strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsPrint(r) && r != '\n' && r != '\t' }):
+		// Only escapes carry YAML's other line breaks, and a block cannot start with just any blank.
+		n.Style = yaml.DoubleQuotedStyle
 	case strings.Contains(s, "\n"):
 		n.Style = yaml.LiteralStyle
 	case s == "<<" || slices.Contains([]string{"yes", "no", "on", "off"}, strings.ToLower(s)):

@@ -127,15 +127,15 @@ func (c *converter) spend(size int) bool {
 // fix returns s without references, for a place that can take none.
 func (c *converter) fix(at place, s string) string {
 	return rewrite(s, func(name string) string {
-		switch root, rest, _ := strings.Cut(name, "."); {
-		case root == "vars":
+		switch root, rest, _ := strings.Cut(name, "."); root {
+		case "vars":
 			c.require(c.vars[rest])
 			return c.fix(at, c.vars[rest].text)
-		case root == "secrets":
+		case "secrets":
 			c.refuse(at, "the sensitive variable %s cannot be used here without writing it down; it can go into environment variables, file contents and passwords", rest)
-		case root == "host" || root == "data":
+		case "host", "data":
 			c.refuse(at, "%s is not known until the build runs, which is too late here", name)
-		case root == "env":
+		case "env":
 			return os.Getenv(rest)
 		default:
 			if !c.direct {
