@@ -7,6 +7,7 @@ import (
 
 	"github.com/muster/muster/internal/e2etest"
 	"github.com/muster/muster/internal/provider/ec2/ec2test"
+	"github.com/muster/muster/internal/provider/gce/gcetest"
 	"github.com/muster/muster/internal/testhost"
 )
 
@@ -85,6 +86,25 @@ func TestPackerHCLTemplateBakesOnEC2(t *testing.T) {
 	}
 	if alive := cloud.Alive(); len(alive) > 0 {
 		t.Errorf("still running: %+v", alive)
+	}
+}
+
+func TestPackerLegacyTemplateBakesOnGCE(t *testing.T) {
+	t.Parallel()
+	cloud := gcetest.Start(t, gcetest.Options{Objects: map[string]string{"gs://example-bucket/install-ansible.sh": "#!/bin/sh\ntouch /etc/started\n"}})
+	w := e2etest.New(t)
+	w.CopyExample("packer")
+	w.Setenv(cloud.Env()...)
+	w.Run("bake", "-f", "gce/template.json", "--var", "project="+gcetest.Project).Want(0, "probably not needed")
+
+	left := cloud.Left()
+	if len(left) != 1 || !strings.HasPrefix(left[0], "image web-20") {
+		t.Fatalf("the project has %v", left)
+	}
+	image, disk := cloud.Image(strings.TrimPrefix(left[0], "image "))
+	got := testhost.Start(t, testhost.Options{From: disk, Boot: "true"}).MustExec(t, "cat /etc/started /etc/role /etc/motd")
+	if image.Family != "web" || got != "role=web\n"+strings.TrimSpace(w.Read("gce/motd")) {
+		t.Errorf("the image is in the family %q, and holds %q", image.Family, got)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
@@ -105,10 +106,10 @@ func TestEveryExampleLoads(t *testing.T) {
 
 // exampleValue answers for a variable that an example leaves to its reader.
 func exampleValue(name string) (string, error) {
-	for pattern, value := range map[string]string{"^(ami|image)$": "ami-0123456789abcdef0", "subnet": "subnet-0123456789abcdef0", "server|url": "https://example.com/x"} {
+	for pattern, value := range map[string]string{"^(ami|image)$": "ami-0123456789abcdef0", "subnet": "subnet-0123456789abcdef0", "chef|url": "https://example.com/x"} {
 		if regexp.MustCompile(pattern).MatchString(name) {
 			return value, nil
 		}
 	}
-	return "example", nil
+	return strings.ReplaceAll(name, "_", "-"), nil
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster/muster/internal/config"
 	"github.com/muster/muster/internal/importer/draft"
 )
 
@@ -136,16 +137,17 @@ func (w *stepWriter) download(s *section, from, to string) {
 		folder, name = path.Dir(to), path.Base(to)
 	}
 	folder = path.Clean(s.output("destination", folder))
+	// fetch keeps a file's name, in a folder for each host. So the file is moved from there to where Packer puts it.
+	staging := path.Join(folder, ".download-"+config.CleanName(s.buildName)+"-"+reference("host.index"))
 	fetch := w.add().Map("fetch")
 	s.put(fetch, "from", "source", path.Clean(from))
-	if name == path.Base(from) {
-		s.put(fetch, "to", "destination", folder)
-		return
-	}
-	// fetch keeps a file's name, so it goes to a folder of its own, where it can replace nothing, and is moved from there.
-	staging := path.Join(folder, "."+name+".download")
 	s.put(fetch, "to", "destination", staging)
 	move := w.add()
+	if name == path.Base(from) {
+		move.Text("local", `cp -R -- "$FROM/." "$TO" && rm -rf -- "$FROM"`)
+		s.putPairs(move, "env", []pair{{"FROM", staging, s.at}, {"TO", folder, s.at}})
+		return
+	}
 	move.Text("local", `mv -f -- "$FROM" "$TO" && rmdir -- "${FROM%/*}"`)
 	s.putPairs(move, "env", []pair{{"FROM", path.Join(staging, path.Base(from)), s.at}, {"TO", path.Join(folder, name), s.at}})
 }

@@ -36,13 +36,12 @@ func (w *stepWriter) shell(s *section) {
 	codes := s.fixedList("valid_exit_codes")
 	disconnects := s.flag("expect_disconnect") || slices.Contains(codes, "2300218")
 	binary := s.flag("binary")
-	for _, script := range w.scripts(s, "run", call) {
-		script.step.Flag("sudo", call.sudo)
-		script.step.Flag("keep_crlf", binary)
-		putExitCodes(script.step, slices.DeleteFunc(slices.Clone(codes), func(code string) bool { return code == "2300218" }))
-		reboots := disconnects && regexp.MustCompile(`(?m)^[^#\n]*(\b(reboot|kexec)($|[\s;&)"'])|\bshutdown\b.* (-r|--reboot)|\binit 6)`).MatchString(script.text)
-		script.step.Flag("reboots", reboots)
-		script.step.Flag("reconnect", disconnects && !reboots)
+	for _, step := range w.scripts(s, "run", call) {
+		step.Flag("sudo", call.sudo)
+		step.Flag("keep_crlf", binary)
+		putExitCodes(step, slices.DeleteFunc(slices.Clone(codes), func(code string) bool { return code == "2300218" }))
+		step.Flag("may_reboot", disconnects)
+		step.Flag("reconnect", disconnects)
 	}
 	if s.flag("skip_clean") {
 		s.unsupported("muster leaves no script on the host; put it there with a file provisioner", "remote_path", "remote_file")
@@ -69,23 +68,18 @@ func (w *stepWriter) shellLocal(s *section) {
 		s.refuse(s.where("execute_command"), "this execute_command cannot be carried over; muster knows an interpreter, its options and the script")
 	}
 	s.data = nil
-	for _, script := range w.scripts(s, "local", call) {
-		putExitCodes(script.step, s.fixedList("valid_exit_codes"))
+	for _, step := range w.scripts(s, "local", call) {
+		putExitCodes(step, s.fixedList("valid_exit_codes"))
 		if s.cwd != s.dir {
-			s.put(script.step, "dir", "type", s.relative(s.cwd))
+			s.put(step, "dir", "type", s.relative(s.cwd))
 		}
 	}
 	s.unsupported("a step runs on every system", "only_on", "use_linux_pathing")
 	s.skip("tempfile_extension", "env_var_format")
 }
 
-type writtenScript struct {
-	step draft.Map
-	text string
-}
-
 // scripts writes a step for the inline lines, or for each script. action is run or local.
-func (w *stepWriter) scripts(s *section, action string, call invocation) []writtenScript {
+func (w *stepWriter) scripts(s *section, action string, call invocation) []draft.Map {
 	lines, files, shebang := s.lines("inline"), s.list("script", "scripts"), s.fixed("inline_shebang")
 	if action == "local" {
 		if command := s.text("command"); command != "" {
@@ -98,7 +92,7 @@ func (w *stepWriter) scripts(s *section, action string, call invocation) []writt
 	env := append(s.environment("environment_vars"), append(s.pairs("env", ""), call.env...)...)
 	interpreter := s.fix(s.where("execute_command"), strings.Join(call.interpreter, " "))
 
-	var written []writtenScript
+	var written []draft.Map
 	finish := func(step draft.Map, text string, more []pair) {
 		s.putList(step, "args", "execute_command", call.args)
 		for _, p := range []pair{{"PACKER_BUILD_NAME", s.buildName, s.at}, {"PACKER_BUILDER_TYPE", s.buildType, s.at}} {
@@ -107,7 +101,7 @@ func (w *stepWriter) scripts(s *section, action string, call invocation) []writt
 			}
 		}
 		s.putPairs(step, "env", append(slices.Clone(env), more...))
-		written = append(written, writtenScript{step, text})
+		written = append(written, step)
 	}
 	if len(lines) > 0 {
 		text := strings.Join(lines, "\n")
