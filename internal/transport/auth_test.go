@@ -59,7 +59,7 @@ func TestKeys(t *testing.T) {
 		keygen(t, "-t", kind, "-b", bits, "-N", "open sesame", "-a", "1", "-f", certified)
 		keygen(t, "-s", authority.File, "-I", "test", "-n", "admin", certified+".pub")
 		l.KeyFiles, l.Passphrase = []string{plain}, ""
-		if e := c.fail(l, DialOptions{}, StageLogin, false, "tried "+plain); !errors.Is(e, ErrRefused) || !e.Reached || e.HostKey == nil {
+		if e := c.fail(l, DialOptions{}, StageLogin, false, "tried "+plain); !errors.Is(e.Err, ErrRefused) || !e.Reached || e.HostKey == nil {
 			t.Errorf("a refusal came as %#v", e)
 		}
 		authorize(t, h, read(t, plain+".pub"))

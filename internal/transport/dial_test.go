@@ -140,7 +140,7 @@ func TestRunningOutOfFiles(t *testing.T) {
 	l := Login{Host: "tunnel", Tunnel: func(context.Context, int) (io.ReadWriteCloser, error) {
 		return nil, &net.OpError{Op: "dial", Err: os.NewSyscallError("socket", syscall.EMFILE)}
 	}}
-	if e := newClient(t, Options{}).fail(l, DialOptions{}, StageConnect, false, "ulimit -n"); !errors.Is(e, ErrTooManyFiles) {
-		t.Errorf("got %v", e)
+	if e := newClient(t, Options{}).fail(l, DialOptions{}, StageConnect, false, "ulimit -n"); !errors.Is(e.Err, ErrTooManyFiles) {
+		t.Errorf("got %v", e.Err)
 	}
 }

@@ -83,9 +83,10 @@ func (h *hop) dial(d *Dialer, r *Route, o DialOptions) {
 		// A jump host that hangs up at once is not dialled in a tight loop either.
 		h.refusals, h.retryAt = 0, time.Now().Add(unreachedPause)
 	} else {
-		if h.failure.Stage == StageLogin {
+		switch h.failure.Stage {
+		case StageLogin:
 			h.refusals++
-		} else if h.failure.Stage == StageKeyExchange {
+		case StageKeyExchange:
 			h.nistOnly = !h.nistOnly
 		}
 		h.retryAt = time.Now().Add(pauseAfter(h.failure, h.refusals))

@@ -67,7 +67,7 @@ func (c *client) dial(l Login, o DialOptions) *Conn {
 }
 
 // fail expects a dial to stop at a stage, with some text in its error or hint.
-func (c *client) fail(l Login, o DialOptions, stage Stage, final bool, text string) *DialError {
+func (c *client) fail(l Login, o DialOptions, stage Stage, final bool, text string) DialError {
 	c.t.Helper()
 	_, err := c.Dial(c.t.Context(), c.route(l), o)
 	e, ok := errors.AsType[*DialError](err)
@@ -77,7 +77,7 @@ func (c *client) fail(l Login, o DialOptions, stage Stage, final bool, text stri
 	if e.Stage != stage || e.Final != final || !strings.Contains(e.Error()+fault.Hint(e), text) {
 		c.t.Fatalf("at %s, final %v: %v (%s)\nwant at %s, final %v: %s", e.Stage, e.Final, e, fault.Hint(e), stage, final, text)
 	}
-	return e
+	return *e
 }
 
 func run(t *testing.T, conn *Conn, command string) string {
