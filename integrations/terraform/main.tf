@@ -28,7 +28,7 @@ resource "terraform_data" "ready" {
     command = element(concat(["--version"], var.logins), length(var.logins))
 
     # A sensitive value here would hide all of muster's output, with the reason for a failure.
-    # The environment is never shown, and muster masks what it holds.
+    # The environment is never shown, and muster prints none of it.
     environment = {
       for name, value in {
         MUSTER_PRIVATE_KEY   = nonsensitive(var.private_key)
