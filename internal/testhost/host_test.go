@@ -171,7 +171,7 @@ func TestImitations(t *testing.T) {
 	}
 	want(t, h.MustExec(t, "systemctl show -p ActiveState,Result cloud-final"), "Result=exit-code\nActiveState=failed")
 	want(t, h.MustExec(t, "journal a.service x one; journal b x two; journalctl -b -u a -o cat"), "one")
-	want(t, h.MustExec(t, "hold_lock /run/l apt; grep -c POSIX /proc/locks; pgrep -c apt; release_lock /run/l; cat /proc/locks"), "1\n1")
+	want(t, h.MustExec(t, "hold_lock /run/l apt; grep -c POSIX /proc/locks; pgrep -c apt; release_lock /run/l; grep -c POSIX /proc/locks || :"), "1\n1\n0")
 }
 
 func TestHostDiesWithItsProcess(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/google/uuid"
 )
@@ -91,6 +92,9 @@ func installSystem(port int) error {
 }
 
 func replaceFile(path, text string, mode os.FileMode) error {
+	// A child forked while the file is open would keep it "busy", and so from being run.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
 	_ = os.Remove(path)
 	return errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(text), mode))
 }

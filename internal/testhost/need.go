@@ -3,11 +3,13 @@ package testhost
 import (
 	"crypto/ed25519"
 	"encoding/pem"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 
 	"golang.org/x/crypto/ssh"
@@ -55,7 +57,18 @@ func NeedHosts(t testing.TB) {
 			t.Skipf("this test needs %s: install openssh-server, sudo and procps", name)
 		}
 	}
+	if err := tryDisk(); errors.Is(err, os.ErrPermission) {
+		t.Skipf("this test needs namespaces, which a container gives only with --privileged: %v", err)
+	}
 }
+
+var tryDisk = sync.OnceValue(func() error {
+	d, err := newDisk(nil)
+	if err == nil {
+		d.close()
+	}
+	return err
+})
 
 // NeedModernSSHD skips the test unless the verb start_modern_sshd can work.
 func NeedModernSSHD(t testing.TB) {
