@@ -3,6 +3,8 @@ package transport
 import (
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -76,6 +78,7 @@ func TestSSHRunsOncePerKindOfHost(t *testing.T) {
 	}
 	c := newClient(t, Options{})
 	c.write("config", "Host elsewhere\n Port 1\nHost *\n SendEnv X\n HashKnownHosts yes\n")
+	c.route(Login{Host: "web", ConfigFile: os.DevNull})
 	if r := c.route(Login{Host: "web"}); len(c.settings.results) != 0 || !r.trust.hashed {
 		t.Errorf("ssh ran %d times with nothing to add; hashed %v", len(c.settings.results), r.trust.hashed)
 	}
@@ -89,6 +92,13 @@ func TestConfigWithoutSSH(t *testing.T) {
 	if r := c.route(Login{Host: "web"}); r.Port != 22 || len(r.Warnings) != 1 {
 		t.Errorf("port %d, warnings %q", r.Port, r.Warnings)
 	}
+}
+
+func TestConfigOfUserWithoutAccount(t *testing.T) {
+	dir := t.TempDir()
+	must(t, os.WriteFile(filepath.Join(dir, "ssh"), []byte("#!/bin/sh\necho 'No user exists for uid 54321' >&2\nexit 255\n"), 0o755))
+	t.Setenv("PATH", dir)
+	checkFleetConfig(t)
 }
 
 func TestMatchAndArguments(t *testing.T) {

@@ -38,7 +38,11 @@ const configTimeout = 2 * time.Minute
 
 // readSettings returns what ssh_config says of a login, and a warning if some of it went unread.
 func (d *Dialer) readSettings(ctx context.Context, l Login) (_ settings, warning string, _ error) {
-	if l.ConfigFile != "" && l.ConfigFile != "none" {
+	noFile := l.ConfigFile == "none" || l.ConfigFile == os.DevNull
+	if noFile && len(l.SSHOptions) == 0 {
+		return settings{}, "", nil
+	}
+	if l.ConfigFile != "" && !noFile {
 		if _, err := os.Stat(l.ConfigFile); err != nil {
 			return nil, "", fault.Usagef("cannot read the ssh_config file: %w", err)
 		}
@@ -75,7 +79,7 @@ func (d *Dialer) readSettings(ctx context.Context, l Login) (_ settings, warning
 	}
 	if exact == nil {
 		if slices.ContainsFunc(lines, needsSSH) {
-			warning = "ssh is not installed, so the Match blocks and CanonicalizeHostname of ssh_config are ignored"
+			warning = "ssh is not installed or cannot run, so the Match blocks and CanonicalizeHostname of ssh_config are ignored"
 		}
 		return own, warning, nil
 	}
@@ -151,7 +155,7 @@ func argumentLines(args []string) []configLine {
 	return lines
 }
 
-// askSSH runs ssh -G. It returns no settings if there is no ssh.
+// askSSH runs ssh -G. It returns no settings if there is no ssh that this user can run.
 func (d *Dialer) askSSH(l Login, args []string, lines []configLine) (settings, error) {
 	program, err := exec.LookPath("ssh")
 	if err != nil {
@@ -178,6 +182,9 @@ func (d *Dialer) askSSH(l Login, args []string, lines []configLine) (settings, e
 	var stderr bytes.Buffer
 	cmd.Stderr, cmd.WaitDelay = &stderr, time.Second
 	out, err := cmd.Output()
+	if err != nil && strings.Contains(stderr.String(), "No user exists for uid") {
+		return nil, nil // as in many containers
+	}
 	if err != nil && !errors.Is(err, exec.ErrWaitDelay) {
 		said := cmp.Or(printable(strings.ReplaceAll(stderr.String(), file, shownAs)), err.Error())
 		return nil, fault.WithHint(fault.Usagef("ssh cannot read its configuration for %s: %s", l.Host, said),
