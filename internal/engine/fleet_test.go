@@ -89,11 +89,11 @@ groups:
 			- {name: play, ansible: {playbook: site.yml, command: %q}}
 			- {name: after, run: cat /played}
 `, testhost.Tool(t, "ansible-playbook")))
-	p.write("site.yml", `[{hosts: all, gather_facts: false, tasks: [{raw: "echo {{ ansible_play_hosts | join(',') }} >/played"}]}]`)
+	p.write("site.yml", `[{hosts: all, gather_facts: false, tasks: [{raw: "echo {{ ansible_play_hosts | join(',') }} of {{ groups.web | length }} >/played"}]}]`)
 	_, err := p.up(engine.UpOptions{Parallel: 1})
 	wantError[*fault.StepError](t, err, `web-2: step "before"`)
 	for _, host := range []string{"web-1", "web-3"} {
-		if got := p.logs(host, "after"); got != "web-1,web-3\n" {
+		if got := p.logs(host, "after"); got != "web-1,web-3 of 3\n" {
 			t.Errorf("%s was played with %q: %v", host, got, err)
 		}
 	}

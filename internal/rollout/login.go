@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster/muster/internal/access"
 	"github.com/muster/muster/internal/config"
 	"github.com/muster/muster/internal/event"
 	"github.com/muster/muster/internal/fault"
@@ -204,6 +205,17 @@ func (r *Run) describe(targets []*step.Target) ([]sshconfig.Host, error) {
 		h := r.group(target.Group).hosts[target.Index-1]
 		records[i] = r.Journal.Host(h.key)
 		h.describeRoute(&records[i])
+	}
+	return r.Access.Hosts(r.Journal.Stack(), records)
+}
+
+// describeGroup lists a group's hosts as the journal knows them, whether or not they have anything to do.
+func (r *Run) describeGroup(name string) ([]sshconfig.Host, error) {
+	var records []state.Host
+	for _, h := range r.group(name).hosts {
+		if record := r.Journal.Host(h.key); access.Reachable(record) {
+			records = append(records, record)
+		}
 	}
 	return r.Access.Hosts(r.Journal.Stack(), records)
 }

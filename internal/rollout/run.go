@@ -80,7 +80,10 @@ func New(ctx context.Context, options Options) (*Run, error) {
 		Options: options, secrets: map[string]string{}, portable: options.Access.Portable(),
 		pool: remote.NewPool(transport.Options{Prompt: options.Prompt}),
 	}
-	r.env = step.Env{Dir: dir, Stack: provider.Stack{ID: stack.ID, Name: stack.Name}, Secrets: options.Secrets, Access: r.describe}
+	r.env = step.Env{
+		Dir: dir, Stack: provider.Stack{ID: stack.ID, Name: stack.Name}, Secrets: options.Secrets,
+		Access: r.describe, Roster: r.describeGroup,
+	}
 	if err := r.prepare(ctx); err != nil {
 		r.Close()
 		return nil, err
