@@ -67,6 +67,8 @@ func (h *hostFlags) options(ctx context.Context, console *ui.Console, logins []s
 	for _, option := range h.sshOptions {
 		options.Login.SSHOptions = append(options.Login.SSHOptions, "-o", option)
 	}
+	// A jump host never gets the target's password: it is asked for when it is needed.
+	options.Login.AskPassword = h.password.ask
 	options.Ready.Checks = h.checks()
 	if options.Ready.Timeout <= 0 {
 		return options, fault.Usagef("--timeout must be more than 0")

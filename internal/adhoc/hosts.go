@@ -156,6 +156,7 @@ func withDefaults(own, flags transport.Login) transport.Login {
 	own.ConfigFile = cmp.Or(own.ConfigFile, flags.ConfigFile)
 	own.JumpKeyFile = cmp.Or(own.JumpKeyFile, flags.JumpKeyFile)
 	own.KnownHosts = cmp.Or(own.KnownHosts, flags.KnownHosts)
+	own.AskPassword = flags.AskPassword
 	own.Strict = own.Strict || flags.Strict
 	own.ForwardAgent = own.ForwardAgent || flags.ForwardAgent
 	own.LegacyAlgorithms = own.LegacyAlgorithms || flags.LegacyAlgorithms

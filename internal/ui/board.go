@@ -99,6 +99,16 @@ func (b *board) host(e event.Event) *host {
 	return h
 }
 
+// apply takes e into its host. A download of unknown size has no last event, and is over once a machine runs.
+func (b *board) apply(h *host, e event.Event) {
+	h.apply(e)
+	for _, chore := range b.chores {
+		if (e.Kind == event.Launched || e.Kind == event.HostFailed) && (chore.group == h.group || chore.group == "") {
+			chore.transfer = transfer{}
+		}
+	}
+}
+
 // inOrder returns the hosts by group and name, with web-2 before web-10.
 func (b *board) inOrder() []*host {
 	if !b.sorted {
@@ -185,7 +195,7 @@ func (h *host) apply(e event.Event) {
 }
 
 func (h *host) progress(e event.Event) {
-	if h.name != "" && h.step == "" && h.phase == resting {
+	if h.login != "" && h.step == "" && (h.phase == resting || h.phase == queued) {
 		h.enter(imaging, "image", e.Time)
 	}
 	began := h.transfer.began

@@ -112,7 +112,7 @@ func (c *Console) Handle(e event.Event) {
 	case !c.live && !c.options.Quiet, c.live && e.Kind == event.Deleted && e.Host == "":
 		c.log(h, e)
 	}
-	h.apply(e)
+	c.board.apply(h, e)
 }
 
 func (c *Console) printsOutput() bool { return !c.live || c.options.ShowOutput }

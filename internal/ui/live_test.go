@@ -18,7 +18,7 @@ func viewOf(events ...event.Event) *Console {
 			e.Time = c.began
 		}
 		h := c.board.host(e)
-		h.apply(e)
+		c.board.apply(h, e)
 		h.keepTail(e.Data)
 	}
 	return c
@@ -64,6 +64,17 @@ x web-7       0s  failed  no space
 | web-299  4m59s  waiting for cloud-init  ~
 | web-297  4m57s  waiting for cloud-init  ~
 | web-295  4m55s  waiting for cloud-init  ~`)
+}
+
+func TestViewFollowsABake(t *testing.T) {
+	c := viewOf(
+		event.Event{Kind: event.Progress, Group: "vm", Message: "downloading", Done: 1},
+		event.Event{Kind: event.Launched, Group: "vm", Host: "vm-1"},
+		event.Event{Kind: event.Ready, Group: "vm", Host: "vm-1", Login: "root@vm"},
+		event.Event{Kind: event.Progress, Group: "vm", Host: "vm-1", Message: "making the image", Done: 50, Total: 100},
+	)
+	same(t, strings.Join(c.frame(time.Unix(2, 0), 100, 24), "\n"), "| vm-1     2s  ######...... 50% making the image")
+	same(t, c.board.hosts[0].activity(), "imaging")
 }
 
 func TestViewFitsAnyWindow(t *testing.T) {
