@@ -176,3 +176,24 @@ func TestALocalStepDiesWithMusterAndIsNotRepeatedUnasked(t *testing.T) {
 		t.Errorf("runs: %q", runs)
 	}
 }
+
+// The third machine comes later, and must see the whole group without the others being touched.
+func TestAnsibleOnSandboxesAsTheGroupGrows(t *testing.T) {
+	t.Parallel()
+	testhost.Tool(t, "ansible-playbook")
+	testhost.NeedHosts(t)
+	w := e2etest.New(t)
+	w.Write("muster.yaml", `
+vars: {count: }
+groups:
+  web:
+    count: ${{ vars.count }}
+    sandbox: {}
+    steps: [ansible: {playbook: site.yml}]
+`)
+	w.Write("site.yml", `[{hosts: web, gather_facts: false, tasks: [ping: {data: "{{ inventory_hostname }} of {{ groups.web | length }}"}]}]`)
+	w.Setenv("ANSIBLE_VERBOSITY=1")
+	w.DownAtEnd()
+	w.Run("up", "--var", "count=2").Want(0, "web-1 of 2", "web-2 of 2")
+	w.Run("up", "--var", "count=3").Want(0, "web-3 of 3").WantNo("web-1 of")
+}
