@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -21,6 +22,8 @@ type system struct {
 	power   *os.File // the FIFO that reboot and poweroff write to
 	work    chan func()
 	stopped chan struct{}
+	// forking keeps stop from closing the console while a command is being given it.
+	forking sync.Mutex
 }
 
 func startSystem(d *disk, options Options, boot int) (*system, error) {
@@ -158,7 +161,11 @@ func (s *system) run(script string, output *os.File) error {
 	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = output, output, []*os.File{text}
 	started := make(chan error)
 	select {
-	case s.work <- func() { started <- cmd.Start() }:
+	case s.work <- func() {
+		s.forking.Lock()
+		defer s.forking.Unlock()
+		started <- cmd.Start()
+	}:
 	case <-s.stopped:
 		return ErrPoweredOff
 	}
@@ -214,5 +221,7 @@ func (s *system) stop() {
 		_ = s.init.Wait()
 	}
 	s.power.Close()
+	s.forking.Lock()
+	defer s.forking.Unlock()
 	s.console.Close()
 }
