@@ -84,7 +84,7 @@ func TestAHostKeyFromUserDataIsReplacedAndPinned(t *testing.T) {
 		t.Setenv(name, value)
 	}
 	path := write(t, "muster.yaml", fmt.Sprintf(`groups: {web: {count: 2, ssh: {config: /dev/null},
-  ec2: {region: %s, image: %s, type: t3.micro, settle_time: 0s}}}`, ec2test.Region, ec2test.Image))
+  ec2: {region: %s, image: %s, type: t3.micro, settle_time: 1ms}}}`, ec2test.Region, ec2test.Image))
 	keys := map[string]bool{}
 	for range 2 {
 		if _, err := load(t, path).Up(t.Context(), muster.UpOptions{}); err != nil {

@@ -65,11 +65,14 @@ func (l ownKeysLauncher) Create(ctx context.Context, order provider.Order) ([]pr
 	return l.Launcher.Create(ctx, order)
 }
 
-func TestPublishedHostKeysAreWaitedFor(t *testing.T) {
+func TestPublishedHostKeysAreWaitedForAndFollowed(t *testing.T) {
 	p := newProject(t, oneSandbox)
 	o := p.makeOwnKeys()
 	ended := p.background(t.Context(), engine.UpOptions{})
 	p.await(event.Waiting, "has not published")
+	early, _ := keypair.Ed25519()
+	o.published.Store(&[]string{early.Public})
+	p.await(event.Waiting, "SHA256:")
 	o.published.Store(&[]string{o.key.Public})
 	if err := <-ended; err != nil {
 		t.Fatal(err)
@@ -77,7 +80,7 @@ func TestPublishedHostKeysAreWaitedFor(t *testing.T) {
 }
 
 func TestAMachineWithAnotherKeyIsNeverLoggedInTo(t *testing.T) {
-	p := newProject(t, strings.Replace(oneSandbox, "sandbox: {}", "sandbox: {}, ready: {timeout: 3s}", 1))
+	p := newProject(t, strings.Replace(oneSandbox, "sandbox: {}", "sandbox: {}, ready: {timeout: 1s}", 1))
 	other, _ := keypair.Ed25519()
 	p.makeOwnKeys().published.Store(&[]string{other.Public})
 	_, err := p.up(engine.UpOptions{})

@@ -37,6 +37,7 @@ type host struct {
 	remote      *remote.Host
 	logs        *steplog.Host
 	unreachable atomic.Bool
+	keyRefused  atomic.Bool
 	holdsSlot   bool
 	// met is how many steps' meetings the host has attended or passed.
 	met int
@@ -153,7 +154,7 @@ func (h *host) connect(ctx context.Context) error {
 		// The job that is under way may itself be what a check would wait for.
 		wait = h.remote.Connect
 	}
-	if err := wait(ctx); err != nil {
+	if err := h.followingHostKeys(ctx, wait); err != nil {
 		return err
 	}
 	h.setUnreachable(false)

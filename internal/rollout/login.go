@@ -173,10 +173,11 @@ func forwarded(logins []transport.Login, machine provider.Resource) []transport.
 	return usable
 }
 
-// observe passes a launched host's events on, and keeps count of whether it can be connected to.
+// observe passes a launched host's events on, and keeps track of what holds it up.
 func (h *host) observe(e event.Event) {
 	if e.Kind == event.Waiting || e.Kind == event.Ready {
 		h.setUnreachable(e.Kind == event.Waiting && e.Check == ready.Connect)
+		h.keyRefused.Store(e.Kind == event.Waiting && e.Check == ready.HostKey)
 	}
 	h.events.Emit(e)
 }

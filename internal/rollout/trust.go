@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/muster/muster/internal/event"
@@ -51,6 +52,41 @@ func (h *host) learnHostKeys(ctx context.Context, machine state.Machine) error {
 			return err
 		}
 	}
+}
+
+// followingHostKeys waits for a host. A new machine may replace the keys that it has published, so
+// they are read again while it shows another, and once more when it is ready.
+func (h *host) followingHostKeys(ctx context.Context, wait func(context.Context) error) error {
+	machine := h.r.Journal.Host(h.key).Machine
+	if h.launched == nil || machine.Ready || machine.Launch.HostKey != provider.HostKeyPublished || h.trustsFirstKey(machine) {
+		return wait(ctx)
+	}
+	at, lines := h.r.fleet.Group(h.group.Name).Site, machine.HostKeys
+	readAgain := func(ctx context.Context) {
+		// If this fails, the keys at hand stand.
+		fresh, _ := at.Provider.(provider.HostKeyReader).HostKeys(ctx, machine.Resource)
+		all := slices.Compact(slices.Sorted(slices.Values(slices.Concat(lines, fresh))))
+		if keys, err := keypair.Parse(all); err == nil {
+			lines = all
+			h.remote.Pin(keys)
+		}
+	}
+	waiting, stop := context.WithCancel(ctx)
+	var reading sync.WaitGroup
+	reading.Go(func() {
+		for site.Sleep(waiting, at.Pace().Most) == nil {
+			if h.keyRefused.Load() {
+				readAgain(waiting)
+			}
+		}
+	})
+	err := wait(ctx)
+	stop()
+	if reading.Wait(); err == nil {
+		readAgain(ctx)
+	}
+	h.note(func(record *state.Host) { record.Machine.HostKeys = lines })
+	return err
 }
 
 // secure does muster's own work on a launched machine that is ready.
