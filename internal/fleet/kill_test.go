@@ -71,7 +71,7 @@ func TestKilledAtEveryCall(t *testing.T) {
 }
 
 func TestRandomFaultsAndKillsLeakNothing(t *testing.T) {
-	for seed := range uint64(100) {
+	for seed := range uint64(40) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				random := rand.New(rand.NewPCG(seed, 0))

@@ -25,10 +25,10 @@ import (
 
 const settleTime = 30 * time.Second
 
-// loginKeys spares each test the making of an RSA key.
+// loginKeys spares each test an RSA key, which is slow both to make and to parse.
 var loginKeys = sync.OnceValue(func() []string {
 	first, _ := keypair.Ed25519()
-	second, _ := keypair.RSA()
+	second, _ := keypair.Ed25519()
 	return []string{first.Private, second.Private}
 })
 
