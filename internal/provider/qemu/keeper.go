@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -25,6 +24,8 @@ const (
 	seedFile = "seed.iso"
 )
 
+var errReboot = errors.New("the guest has reset itself")
+
 func keep(keeper *local.Keeper, spec spec) error {
 	if keeper.FirstBoot() {
 		metaData := fmt.Appendf(nil, "instance-id: %q\nlocal-hostname: %q\n", spec.Instance, spec.Hostname)
@@ -36,13 +37,17 @@ func keep(keeper *local.Keeper, spec spec) error {
 		return err
 	}
 	// Another program can take a port between the moment it is found free and QEMU's start.
-	for tries := 1; ; tries++ {
+	for clashes := 0; ; {
 		_, last := keeper.Endpoint()
 		ports, err := choosePorts(spec.Forwards, last)
 		if err != nil {
 			return err
 		}
-		if err := run(keeper, spec, ports); err == nil || tries == 5 || !strings.Contains(err.Error(), "host forwarding rule") {
+		switch err := run(keeper, spec, ports); {
+		case errors.Is(err, errReboot):
+		case err != nil && clashes < 5 && strings.Contains(err.Error(), "host forwarding rule"):
+			clashes++
+		default:
 			return err
 		}
 	}
@@ -88,6 +93,7 @@ func run(keeper *local.Keeper, spec spec, ports map[int]int) error {
 	if err != nil {
 		return err
 	}
+	reason := make(chan string, 1)
 	awaitBoot := func() error {
 		replier.Close()
 		execute("qmp_capabilities")
@@ -98,7 +104,7 @@ func run(keeper *local.Keeper, spec spec, ports map[int]int) error {
 				return fmt.Errorf("QEMU did not start: %s", consoleSince(console.Size()))
 			}
 			if reply.Return != nil {
-				go func() { _, _ = io.Copy(io.Discard, replies) }()
+				go func() { reason <- shutdownReason(decoder) }()
 				return nil
 			}
 		}
@@ -107,10 +113,28 @@ func run(keeper *local.Keeper, spec spec, ports map[int]int) error {
 	switch {
 	case asked || err != nil:
 		return err
+	case <-reason == "guest-reset":
+		return errReboot
 	case cmd.ProcessState.Success():
 		return errors.New("the machine powered itself off")
 	}
 	return fmt.Errorf("QEMU ended: %s", cmd.ProcessState)
+}
+
+// shutdownReason reads QEMU's events until it ends.
+func shutdownReason(events *json.Decoder) (reason string) {
+	for {
+		var message struct {
+			Event string
+			Data  struct{ Reason string }
+		}
+		if events.Decode(&message) != nil {
+			return reason
+		}
+		if message.Event == "SHUTDOWN" {
+			reason = message.Data.Reason
+		}
+	}
 }
 
 func consoleSince(offset int64) string {

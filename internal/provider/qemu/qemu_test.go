@@ -129,6 +129,24 @@ func TestMachineDoesNotBootOverAChangedImage(t *testing.T) {
 	}
 }
 
+func TestMachineRunsOnThroughAReset(t *testing.T) {
+	t.Parallel()
+	disk := tinyDisk()
+	// After it has said "Up", it writes to the reset register.
+	copy(disk[9:], []byte{0xba, 0xf9, 0x0c, 0xb0, 0x06, 0xee, 0xeb, 0xfe})
+	p, s := newStack(t, writeFile(t, disk))
+	machine := s.Launch()
+	s.Await(func() string {
+		if console, _ := p.Console(t.Context(), machine); !strings.HasPrefix(console, "UpUpUp") {
+			return "the console has " + strconv.Quote(console)
+		}
+		return ""
+	})
+	if now := s.Resources()[0]; now.State != provider.Running || now.Ports[22] != machine.Ports[22] {
+		t.Errorf("%#v has become %#v", machine, now)
+	}
+}
+
 func TestPorts(t *testing.T) {
 	t.Parallel()
 	p, s := newStack(t, writeFile(t, tinyDisk()))
