@@ -63,7 +63,7 @@ groups:
 		rollout: {batch: 2, max_failures: 1}
 		steps: [{name: a, run: 'test $N = 1 -o $N = 4', env: {N: "${{ host.index }}"}}]
 `)
-	result, err := p.up(engine.UpOptions{MaxFailures: "0"})
+	result, err := p.up(engine.UpOptions{Batch: "1", MaxFailures: "0"})
 	wantError[*fault.StepError](t, err, "web-2")
 	p.wantSeen(event.StepStarted, "web-1: a", "web-2: a")
 	if h := result.Hosts[4]; !strings.HasPrefix(h.Error, "not started: more than 0") {
@@ -73,6 +73,10 @@ groups:
 	wantError[*fault.StepError](t, err, "web-3")
 	if got := p.seen(event.StepStarted); !slices.Equal(got, []string{"web-2: a", "web-3: a"}) || p.mostAtOnce() != 1 {
 		t.Errorf("started %q, %d at once", got, p.mostAtOnce())
+	}
+	p.edit("test $N = 1 -o $N = 4", "sleep 0.2")
+	if p.mustUp(engine.UpOptions{}); len(p.seen(event.StepStarted)) != 5 || p.mostAtOnce() > 2 {
+		t.Errorf("started %q, %d at once", p.seen(event.StepStarted), p.mostAtOnce())
 	}
 	_, err = p.up(engine.UpOptions{Batch: "lots"})
 	wantError[*fault.UsageError](t, err, "--batch")

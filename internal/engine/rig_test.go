@@ -251,7 +251,12 @@ func existing(t *testing.T, host *testhost.Host) string {
 }
 
 // wantError fails unless err holds an E, and has the words in its text.
-func wantError[E error](t *testing.T, err error, words string) E {
+func wantError[E error](t *testing.T, err error, words string) {
+	t.Helper()
+	_ = errorAs[E](t, err, words)
+}
+
+func errorAs[E error](t *testing.T, err error, words string) E {
 	t.Helper()
 	typed, ok := errors.AsType[E](err)
 	if !ok || !strings.Contains(err.Error(), words) {

@@ -89,7 +89,7 @@ func TestUpAgainRunsOnlyWhatIsNotDone(t *testing.T) {
 	p.mustUp(engine.UpOptions{DryRun: true})
 	p.wantSeen(event.Plan, "web-1: run b", "web-1: run c")
 	_, err := p.up(engine.UpOptions{})
-	if exit := wantError[*fault.ExitError](t, err, `web-1: step "b" failed`); exit.Code != 7 || !strings.Contains(fault.Hint(err), "muster ssh -f ") {
+	if exit := errorAs[*fault.ExitError](t, err, `web-1: step "b" failed`); exit.Code != 7 || !strings.Contains(fault.Hint(err), "muster ssh -f ") {
 		t.Errorf("code %d, hint %q", exit.Code, fault.Hint(err))
 	}
 	if h := p.status()[0].Hosts[0]; h.Progress != "failed" || h.Step != "b" || h.StepsDone != 1 {
@@ -236,7 +236,7 @@ func TestASecondUpIsRefusedAndAnInterruptedStepRunsAgain(t *testing.T) {
 	ended := p.background(ctx, engine.UpOptions{})
 	p.await(event.Output, "asleep")
 	_, err := p.engine.Up(t.Context(), p.file(), engine.UpOptions{})
-	if locked := wantError[*state.LockedError](t, err, "in use by muster up"); locked.Holder.PID != os.Getpid() {
+	if locked := errorAs[*state.LockedError](t, err, "in use by muster up"); locked.Holder.PID != os.Getpid() {
 		t.Errorf("holder: %+v", locked.Holder)
 	}
 	wantError[*state.LockedError](t, p.engine.Down(t.Context(), p.path, p.options(), nil), "")

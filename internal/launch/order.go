@@ -145,7 +145,7 @@ func (g *Group) giveUp(ctx context.Context, order state.Order, doubt time.Time, 
 	switch {
 	case lookErr != nil:
 		// Whatever its class, no other order may follow.
-		return nil, provider.Classify(provider.Permanent, fmt.Errorf("%v; and what became of the launch is not known: %w", err, lookErr))
+		return nil, provider.Classify(provider.Permanent, fmt.Errorf("%s; and what became of the launch is not known: %w", err.Error(), lookErr))
 	case len(hosts) == 0:
 		return nil, err
 	}
