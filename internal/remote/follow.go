@@ -13,6 +13,10 @@ import (
 	"github.com/muster/muster/internal/shell"
 )
 
+// ErrLoginChanged means that a job was not started and never will be, because its ticket is for
+// another user than the one now logged in. Release the ticket, and take a new one.
+var ErrLoginChanged = errors.New("the login changed before the command started")
+
 // RunJob starts the job unless it was started, passes on its output from the first byte, and
 // returns its exit status. It reattaches after a lost connection.
 //
@@ -108,7 +112,10 @@ func (r *jobRun) followOnce(ctx, asking context.Context) (int, error) {
 	if r.link.entrance.route.ForwardAgent {
 		j.AgentSocket = r.link.agentSocket
 	}
-	if r.gated {
+	if r.isAnothers() {
+		// Only root can reach it, and the job is not meant to run as root.
+		j.Gate = job.Forfeit()
+	} else if r.gated {
 		j.Gate = job.Gate{Library: ready.GateLibrary, Command: r.prober.Gate()}
 	}
 	unsent := r.unsent
@@ -117,6 +124,8 @@ func (r *jobRun) followOnce(ctx, asking context.Context) (int, error) {
 	}
 	status, err := j.Follow(asking, ctx.Done(), sh)
 	switch {
+	case errors.Is(err, job.ErrHeld) && r.isAnothers():
+		return -1, ErrLoginChanged
 	case errors.Is(err, job.ErrNoFolder) && unsent && !j.Started():
 		r.unsent = true
 		if err := job.RestoreFolder(asking, sh, j.Ticket.Folder); err != nil {
@@ -143,7 +152,15 @@ func (r *jobRun) shell(ctx context.Context) (*shell.Shell, error) {
 	if err := connect(ctx); err != nil {
 		return nil, err
 	}
+	if r.unsent && r.isAnothers() {
+		return nil, ErrLoginChanged
+	}
 	return r.shellOf(ctx, r.job.Ticket.User)
+}
+
+// isAnothers reports whether the job is that of a user who is no longer the one logged in.
+func (r *jobRun) isAnothers() bool {
+	return !r.job.Ticket.Root && r.job.Ticket.User != r.link.entrance.route.User
 }
 
 // isSignalled reports whether the status is that of a command ended by HUP, KILL or TERM.

@@ -82,6 +82,9 @@ func (h *Host) Run(ctx context.Context, root bool, spec job.Spec) (int, error) {
 	}
 	status, err := h.RunJob(ctx, ticket, spec)
 	h.Release(ticket)
+	if errors.Is(err, ErrLoginChanged) {
+		return h.Run(ctx, root, spec)
+	}
 	return status, err
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/muster/muster/internal/config"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/job"
+	"github.com/muster/muster/internal/remote"
 	"github.com/muster/muster/internal/shell"
 )
 
@@ -47,6 +48,11 @@ func (a *Action) RunJob(ctx context.Context, root bool, spec job.Spec) (status i
 	}
 	status, err = a.Remote.RunJob(ctx, *a.Progress.Job, spec)
 	a.inherited = false
+	if errors.Is(err, remote.ErrLoginChanged) {
+		a.Remote.Release(*a.Progress.Job)
+		a.Progress.Job = nil
+		return a.RunJob(ctx, root, spec)
+	}
 	if err == nil {
 		a.ExitCode = &status
 	}

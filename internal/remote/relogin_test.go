@@ -1,0 +1,53 @@
+package remote_test
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/muster/muster/internal/job"
+	"github.com/muster/muster/internal/remote"
+	"github.com/muster/muster/internal/remote/remotetest"
+	"github.com/muster/muster/internal/testhost"
+)
+
+// bootWithFallback returns a host that is logged in to as admin, for want of deploy.
+func bootWithFallback(t *testing.T) *rig {
+	t.Parallel()
+	machine := testhost.Start(t, testhost.Options{})
+	r := attach(t, machine, remotetest.Spec(t, machine, machine.Login("deploy"), machine.Login("admin")))
+	r.run(false, "true")
+	return r
+}
+
+func TestAJobThatWaitedWhileTheLoginChangedRunsAsTheNewUser(t *testing.T) {
+	r := bootWithFallback(t)
+	r.exec("hold_lock /var/lib/dpkg/lock; add_user deploy")
+	r.events.Forget()
+	user := make(chan string, 1)
+	go func() {
+		defer close(user)
+		user <- r.run(false, "id -un")
+	}()
+	r.stuckOn("package-lock", "release_lock /var/lib/dpkg/lock")
+	if got := <-user; got != "deploy" {
+		t.Errorf("it ran as %q", got)
+	}
+}
+
+func TestAnotherLoginsJobIsFollowedButNeverStartedAsRoot(t *testing.T) {
+	r := bootWithFallback(t)
+	ticket, err := r.host.NewJob(t.Context(), false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	stdout := &onOutput{text: "admin", act: func() { r.exec("add_user deploy; cut_connections; touch /tmp/go") }}
+	unstarted := ticket
+	unstarted.ID = "unstarted"
+	status, err := r.host.RunJob(t.Context(), ticket, job.Spec{Script: []byte("id -un\n" + awaitGo + "id -un"), Stdout: stdout})
+	if status != 0 || err != nil || stdout.String() != "admin\nadmin\n" || r.host.Route().User != "deploy" {
+		t.Errorf("status %d, %v, %q, as %s", status, err, stdout, r.host.Route())
+	}
+	if _, err := r.host.RunJob(t.Context(), unstarted, job.Spec{Script: []byte("true")}); !errors.Is(err, remote.ErrLoginChanged) {
+		t.Errorf("got %v", err)
+	}
+}
