@@ -29,8 +29,8 @@ type entrance struct {
 
 // Some failures are lasting on a host that is up, yet passing on one that boots. They get this long to pass.
 const (
-	hostKeyGrace   = 3500 * time.Millisecond
-	noCommandGrace = 10 * time.Second
+	hostKeyGrace = 3500 * time.Millisecond
+	settingGrace = 10 * time.Second
 	// pinGrace is for a launched machine that has not been ready in this run, and may be in its first boot.
 	pinGrace = time.Minute
 	forever  = time.Duration(1<<63 - 1)
@@ -45,6 +45,8 @@ type setback struct {
 	grace time.Duration
 	// blocks forbids the logins after this one.
 	blocks bool
+	// moreKeys means that the login has not had its full chance yet.
+	moreKeys bool
 	// unanswered means that no sshd was heard.
 	unanswered bool
 }
@@ -89,6 +91,10 @@ func (h *Host) diagnose(e *entrance, err error) setback {
 	}
 	s.Check = ready.Connect
 	switch dial.Stage {
+	case transport.StageJump:
+		if errors.Is(dial, transport.ErrNoForwarding) {
+			s.pace, s.grace = droppedPace, h.lastingAfter()
+		}
 	case transport.StageConnect:
 		s.pace, s.unanswered = closedPortPace, true
 		if h.indirect(e) {
@@ -133,13 +139,28 @@ func (h *Host) hostKeyGrace(contradictsKnownHosts bool) time.Duration {
 	return pinGrace
 }
 
+// lastingAfter is the grace for a setting of the host that only its boot could still change.
+func (h *Host) lastingAfter() time.Duration {
+	if h.spec.Ready.Fresh {
+		return pinGrace
+	}
+	return settingGrace
+}
+
 func (h *Host) diagnoseLogin(s *setback, e *entrance, dial *transport.DialError) {
 	switch {
 	case isBootNotice(dial.Said):
 		s.Err = fmt.Errorf("the host admits nobody for now: %s", strings.Join(strings.Fields(dial.Said), " "))
 		s.Hint, s.blocks = "it is still booting, or shutting down; if it stays so, see its console", true
 		return
+	case strings.Contains(dial.Said, "account has expired"):
+		s.Err = fmt.Errorf("the host said: %s", strings.Join(strings.Fields(dial.Said), " "))
+		s.pace, s.grace, s.Hint = refusedPace, h.lastingAfter(), "as root on the host, run chage -E -1 "+e.route.User
+		return
 	case !errors.Is(dial, transport.ErrRefused):
+		if dial.Said != "" && !dial.Final {
+			s.Hint = "PAM may be turning this user away, as it does while /etc/nologin exists; the host's auth log says more"
+		}
 		return
 	case e.hasPassword:
 		s.pace = passwordPace
@@ -149,14 +170,12 @@ func (h *Host) diagnoseLogin(s *setback, e *entrance, dial *transport.DialError)
 		s.pace = refusedPace
 	}
 	e.refusals++
+	s.moreKeys = dial.MoreKeys
 	s.Hint = cmp.Or(s.Hint, "check the user and the key")
 }
 
 func (h *Host) diagnoseNoCommand(s *setback, failure *shell.NoCommandError) {
-	s.pace, s.grace = refusedPace, noCommandGrace
-	if h.spec.Ready.Fresh {
-		s.grace = pinGrace
-	}
+	s.pace, s.grace = refusedPace, h.lastingAfter()
 	switch said := strings.ToLower(failure.Said); {
 	case failure.OtherUser != "":
 		s.grace, s.Hint = 0, "log in as "+failure.OtherUser

@@ -43,6 +43,8 @@ type lane struct {
 	silentSince time.Time
 }
 
+func (l *lane) hasFailed() bool { return l.setback != nil && !l.setback.moreKeys }
+
 // race tries a host's logins until one works, and takes the best that does.
 type race struct {
 	host     *Host
@@ -133,7 +135,7 @@ func (r *race) startDue(ctx context.Context, due func(time.Time) bool) {
 		if l == r.bestLane {
 			return
 		}
-		if !l.lasting && (!r.once || l.setback == nil) && due(l.next) && r.isFree(l, due) {
+		if !l.lasting && (!r.once || !l.hasFailed()) && due(l.next) && r.isFree(l, due) {
 			r.start(ctx, l)
 		}
 		if l.setback != nil && l.setback.blocks {
@@ -282,7 +284,7 @@ func (r *race) haveFailed(lanes []*lane, due func(time.Time) bool) bool {
 		switch {
 		case l.setback != nil && l.setback.blocks:
 			return r.once
-		case l.lasting, l.setback != nil && !l.failedBegan.Before(r.rivalsSince):
+		case l.lasting, l.hasFailed() && !l.failedBegan.Before(r.rivalsSince):
 		case len(l.attempts) == 0 || !r.hangs(l.attempts[0], silentPatience, due):
 			return false
 		}

@@ -145,6 +145,12 @@ func (a *authenticator) succeeded() {
 	}
 }
 
+// hasMoreKeys reports whether the offers stopped short of the end of the route's keys.
+func (a *authenticator) hasMoreKeys() bool {
+	keys := len(a.route.credentials.keys)
+	return a.offered > 0 && a.offered < keys && a.firstKey+a.offered < keys
+}
+
 // explain turns the library's error into one that says what was tried, and moves on in the keys.
 func (a *authenticator) explain(err error) (_ error, final bool) {
 	r, text := a.route, err.Error()

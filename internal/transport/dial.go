@@ -190,6 +190,7 @@ func (a *attempt) failure(r *Route, via *Conn, auth *authenticator, err error) *
 	e.Reached = e.Stage > StageBanner || (proxy == nil && r.login.Tunnel == nil) || a.wire.received.Load() > 0
 	if e.Stage == StageLogin {
 		err, e.Final = auth.explain(err)
+		e.MoreKeys = errors.Is(err, ErrRefused) && auth.hasMoreKeys()
 	}
 	if !e.Reached {
 		e.Stage = StageConnect

@@ -37,6 +37,8 @@ var (
 	ErrRefused = errors.New("permission denied")
 	// ErrTooManyFiles marks a dial that this computer had no file descriptor for. The host saw nothing.
 	ErrTooManyFiles = errors.New("this computer has too many files open")
+	// ErrNoForwarding marks a jump host that forbids the way to the target.
+	ErrNoForwarding = errors.New("it does not allow forwarding")
 	// ErrSilent is why a connection ended that no longer answered.
 	ErrSilent = errors.New("the host stopped answering")
 )
@@ -53,6 +55,8 @@ type DialError struct {
 	// and the stderr of a proxy command.
 	Said    string
 	HostKey ssh.PublicKey
+	// MoreKeys means that the refusal left keys for the next connection to offer.
+	MoreKeys bool
 	// Final means that another try cannot help.
 	Final bool
 	Err   error

@@ -143,7 +143,7 @@ func jumpError(hop *Route, err error) *DialError {
 func connectError(r *Route, via *Conn, err error) *DialError {
 	if refusal, ok := errors.AsType[*ssh.OpenChannelError](err); ok && via != nil {
 		if refusal.Reason == ssh.Prohibited {
-			return jumpError(r.via, fault.WithHint(fmt.Errorf("it does not allow forwarding to %s", r.address()),
+			return jumpError(r.via, fault.WithHint(fmt.Errorf("%w to %s", ErrNoForwarding, r.address()),
 				"check AllowTcpForwarding and PermitOpen in its sshd_config, and the key's options in authorized_keys"))
 		}
 		err = fmt.Errorf("%s (from %s)", strings.ToLower(printable(refusal.Message)), r.via.Host)
