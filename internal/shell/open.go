@@ -19,6 +19,9 @@ import (
 // startTimeout allows for slow start-up files, PAM modules and name look-ups.
 const startTimeout = time.Minute
 
+// spareLines are for start-up files that read an answer.
+const spareLines = "\n\n\n"
+
 var errStartTimeout = errors.New("no answer within a minute")
 
 // ErrNoSession means that the server refused another session on this connection.
@@ -148,8 +151,8 @@ func (s *startup) greet() (*Shell, error) {
 	mark := rand.Text()
 	s.frames.marker = []byte("\x1e" + mark)
 	var facts strings.Builder
-	// The empty lines are for start-up files that read an answer. A failed write shows in the read.
-	_, _ = io.WriteString(s.stdin, "\n\n\nm_mark="+mark+"\n"+base.source()+"m_hello\n")
+	// A failed write shows in the read.
+	_, _ = io.WriteString(s.stdin, spareLines+"m_mark="+mark+"\n"+base.source()+"m_hello\n")
 	for _, sink := range []io.Writer{s, &facts} {
 		if _, _, err := s.frames.next(sink); err != nil {
 			return nil, s.failure(err)

@@ -67,7 +67,7 @@ func (e *SudoError) hint() string {
 
 func (u *Sudo) open(ctx context.Context, conn *transport.Conn) (*Shell, error) {
 	// The outer shell reads the script without reading ahead, so that the password goes to sudo.
-	start, err := begin(ctx, conn, `exec /bin/sh -c 'read -r line; eval "$line"'`, u.needsTerminal)
+	start, err := begin(ctx, conn, `exec /bin/sh -c 'while read -r line; do eval "$line"; done'`, u.needsTerminal)
 	if noCommand, ok := errors.AsType[*NoCommandError](err); ok {
 		return nil, &SudoError{Said: noCommand.Said}
 	}
@@ -82,14 +82,15 @@ func (u *Sudo) open(ctx context.Context, conn *transport.Conn) (*Shell, error) {
 	}
 	start.frames.marker = []byte("\x1e" + mark)
 	script := strings.ReplaceAll(strings.TrimSpace(Compact(sudoScript)), "\n", "; ")
-	_, _ = io.WriteString(start.stdin, Join("set", "--", mark, ask)+"; "+script+"\n")
+	_, _ = io.WriteString(start.stdin, spareLines+Join("set", "--", mark, ask)+"; "+script+"\n")
 	for asked := false; ; asked = true {
 		kind, _, err := start.frames.next(start)
 		switch {
 		case err != nil:
 			err = start.failure(err)
 			if noCommand, ok := errors.AsType[*NoCommandError](err); ok {
-				return nil, &SudoError{Said: noCommand.Said}
+				// Where sudo allows one try, it does not ask again.
+				return nil, &SudoError{Said: noCommand.Said, WrongPassword: asked && strings.Contains(noCommand.Said, "incorrect password")}
 			}
 			return nil, err
 		case kind != frameFeed:
