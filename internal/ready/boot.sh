@@ -28,3 +28,11 @@ m_check_login() {
   [ "${m_login-$m_value}" = "$m_value" ] || m_say login stale
   m_login=$m_value
 }
+
+# m_check_host_key BASE64 says whether sshd's public keys still hold that one.
+m_check_host_key() {
+  for m_path in /etc/ssh/*.pub; do
+    read -r _ m_key _ <"$m_path"
+    [ "$m_key" != "$1" ] || { m_say host-key kept; return; }
+  done
+}

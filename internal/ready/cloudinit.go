@@ -21,11 +21,15 @@ func (p *Prober) judgeCloudInit(ctx context.Context, shells Shells, f finding) (
 	case "absent", "disabled":
 		return p.judgeNoCloudInit(ctx, shells, "cloud-init is "+f.word)
 	case "hidden":
-		if !p.askedForRoot {
-			p.askedForRoot = true
+		sh, err := shells.Any(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if !sh.Root && !p.rootRefused {
 			if _, err := shells.As(ctx, true); !isRefusal(err) {
 				return nil, err
 			}
+			p.rootRefused = true
 		}
 	}
 	waiting := obstacle(CloudInit, "allow a longer timeout, or see what the user data is stuck on", "cloud-init is still running")

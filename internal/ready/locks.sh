@@ -7,8 +7,9 @@ m_package_lock() {
   for m_lock in /run/yum.pid /run/zypp.pid /var/lib/dnf/rpmdb_lock.pid /var/cache/dnf/metadata_lock.pid /var/cache/dnf/download_lock.pid; do
     [ -s "$m_lock" ] || continue
     read -r m_holder <"$m_lock"
-    # The file outlives a crash, and its pid may be anybody's by now.
     read -r m_line <"/proc/$m_holder/comm" || continue
+    # Programs of many names hold these. But outside /run a file outlives its boot, and the pid may be anybody's by now.
+    case $m_lock in /run/*) [ "$m_holder" = 1 ] || return 0 ;; esac
     case $m_line in *yum* | *dnf* | *zypp* | *python* | [Pp]ackage[Kk]it* | [Yy]a[Ss][Tt]*) return 0 ;; esac
   done
   m_lock=/var/lib/pacman/db.lck

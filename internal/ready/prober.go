@@ -3,6 +3,7 @@ package ready
 import (
 	"context"
 	_ "embed"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -32,8 +33,9 @@ var (
 	GateLibrary = shell.NewLibrary(func() string { return locksScript })
 )
 
-// ErrStaleLogin means that the boot changed the user's groups or environment after muster logged in.
-var ErrStaleLogin = errors.New("the login is older than the user's groups or environment")
+// ErrStaleLogin means that the boot changed the user's groups, the environment or the host key
+// after muster logged in.
+var ErrStaleLogin = errors.New("the login is older than the user's groups, the environment or the host key")
 
 // quietSpell is how long a package lock that was seen must stay free: an updater lets go of it
 // between its stages.
@@ -48,7 +50,7 @@ type Prober struct {
 	// watched holds the checks that were seen unfinished, whose failure cannot be an old one.
 	watched       map[string]bool
 	sudoFailure   error
-	askedForRoot  bool
+	rootRefused   bool
 	lockSeen      time.Time
 	lock          *Obstacle
 	nextProspects time.Time
@@ -222,6 +224,12 @@ func (p *Prober) judgeShutdown(f finding) *Obstacle {
 func (p *Prober) GoingDown(ctx context.Context, shells Shells) (bool, error) {
 	findings, err := ask(ctx, shells, "m_check_shutdown -2000000000")
 	return len(findings) > 0 && findings[len(findings)-1].word == "begun", err
+}
+
+// KeepsHostKey reports whether the host's own files still hold the key that it showed.
+func KeepsHostKey(ctx context.Context, shells Shells, key []byte) (bool, error) {
+	findings, err := ask(ctx, shells, shell.Join("m_check_host_key", base64.StdEncoding.EncodeToString(key)))
+	return len(findings) > 0, err
 }
 
 // Gate returns a command that fails if a lock or a shutdown has come since the last Probe.

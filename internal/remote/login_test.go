@@ -184,6 +184,30 @@ func TestLoginsThatRunNoCommand(t *testing.T) {
 	}
 }
 
+func TestAnExpiredAccountEndsTheWait(t *testing.T) {
+	boot(t, "add_user admin; chage -E 1 admin; start_sshd").isHopeless("login", "account has expired", "chage -E")
+}
+
+func TestAJumpHostThatForwardsNothingEndsTheWait(t *testing.T) {
+	t.Parallel()
+	machine := testhost.Start(t, testhost.Options{Boot: "add_user admin; start_sshd 'AllowTcpForwarding no'"})
+	attach(t, machine, remotetest.Spec(t, machine), func(spec *remote.Spec) {
+		spec.Logins[0].Jump = []string{machine.Login("admin")}
+	}).isHopeless("connect", "AllowTcpForwarding")
+}
+
+func TestThePreferredLoginOffersAllItsKeysFirst(t *testing.T) {
+	t.Parallel()
+	machine := testhost.Start(t, testhost.Options{Boot: "add_user admin; authorize root; start_sshd 'MaxAuthTries 2'"})
+	spec := remotetest.Spec(t, machine, machine.Login("admin"), machine.Login("root"))
+	for range 6 {
+		spec.Logins[0].KeyFiles = append([]string{testhost.NewKey(t).File}, spec.Logins[0].KeyFiles...)
+	}
+	if got := attach(t, machine, spec).run(false, "id -un"); got != "admin" {
+		t.Errorf("logged in as %s", got)
+	}
+}
+
 func TestAnUnknownHostKeyMayChangeUntilReady(t *testing.T) {
 	t.Parallel()
 	machine := testhost.Start(t, testhost.Options{Boot: "start_sshd"})
@@ -201,6 +225,30 @@ func TestAnUnknownHostKeyMayChangeUntilReady(t *testing.T) {
 	r.host.Disconnect()
 	r.exec("stop_sshd; new_host_key; start_sshd")
 	r.isHopeless("host-key")
+}
+
+func TestAHostKeyThatChangesUnderTheConnectionIsNotRecorded(t *testing.T) {
+	t.Parallel()
+	machine := testhost.Start(t, testhost.Options{Boot: "cloud_init_begin" + up})
+	spec := remotetest.Spec(t, machine)
+	r := attach(t, machine, spec)
+	r.beginWait()
+	r.stuckOn("cloud-init: ", "stop_sshd; new_host_key; start_sshd; cloud_init_end")
+	r.becomesReady()
+	if !r.events.Has(event.Warning, "the host key changed") {
+		t.Error("the change was not reported")
+	}
+	attach(t, machine, spec).becomesReady()
+}
+
+func TestAWaitLogsInOnce(t *testing.T) {
+	r := boot(t, "cloud_init_begin"+up)
+	r.beginWait()
+	r.stuckOn("cloud-init: ", "cloud_init_end")
+	r.becomesReady()
+	if logins := strings.Count(r.machine.Console(), "Accepted"); logins != 1 {
+		t.Errorf("%d logins", logins)
+	}
 }
 
 func TestAContradictedHostKeyStopsEveryLogin(t *testing.T) {

@@ -40,6 +40,7 @@ func TestWhatIsWaitedFor(t *testing.T) {
 		"apt's lists":                    {"hold_lock /var/lib/apt/lists/lock", "holds /var/lib/apt/lists/lock", "release_lock /var/lib/apt/lists/lock"},
 		"rpm":                            {"hold_lock /var/lib/rpm/.rpm.lock", ".rpm.lock", "release_lock /var/lib/rpm/.rpm.lock"},
 		"yum":                            {"hold_lock /run/other yum; pgrep -x yum >/run/yum.pid", "holds /run/yum.pid", "release_lock /run/other"},
+		"yum's library":                  {"hold_lock /run/other rhsmcertd; pgrep -x rhsmcertd >/run/yum.pid", "rhsmcertd (process", "release_lock /run/other"},
 		"shutdown": {
 			`mkdir -p /run/systemd/shutdown; printf 'USEC=%s000000\nMODE=reboot\n' $(($(date +%s) + 300)) >/run/systemd/shutdown/scheduled`,
 			"shutdown: a reboot is scheduled", "rm /run/systemd/shutdown/scheduled",
@@ -146,6 +147,18 @@ func TestARebootDuringTheWait(t *testing.T) {
 	}
 }
 
+func TestWhatOnlyRootCanSeeIsStillSeenAfterACut(t *testing.T) {
+	r := boot(t, "cloud_init_begin; chmod 700 /run/cloud-init"+up)
+	r.beginWait()
+	r.stuckOn("cloud-init: ", "cut_connections")
+	r.events.Await(t, event.Waiting, "connect: ")
+	r.exec("cloud_init_end '' 'Deprecated key'")
+	r.becomesReady()
+	if !r.events.Has(event.Warning, "Deprecated key") {
+		t.Error("cloud-init's result was not read")
+	}
+}
+
 func TestTheUsersOwnChecks(t *testing.T) {
 	r := boot(t, "unit app activating"+up, func(spec *remote.Spec) {
 		spec.Ready.Checks = []ready.Check{
@@ -176,6 +189,12 @@ func TestSudo(t *testing.T) {
 	})
 	t.Run("a wrong password", func(t *testing.T) {
 		boot(t, withPassword+"start_sshd", needSudo, password("wrong")).isHopeless("sudo", "refused the password")
+	})
+	t.Run("a wrong password, with one try", func(t *testing.T) {
+		boot(t, withPassword+"echo 'Defaults passwd_tries=1' >/etc/sudoers.d/tries; start_sshd", needSudo, password("wrong")).isHopeless("sudo", "check the sudo password")
+	})
+	t.Run("a start-up file that reads an answer", func(t *testing.T) {
+		boot(t, withPassword+"echo 'read -r answer' >/home/admin/.bashrc; start_sshd", needSudo, password("p@ss w0rd$")).run(true, "true")
 	})
 	t.Run("a password and a terminal", func(t *testing.T) {
 		r := boot(t, withPassword+"echo 'Defaults requiretty' >/etc/sudoers.d/tty; start_sshd", needSudo, password("p@ss w0rd$"))

@@ -116,6 +116,9 @@ func (h *Host) wait(ctx context.Context, p *progress, oldBootID string) error {
 			return err
 		}
 		waited, err := h.watch(ctx, p, oldBootID)
+		if err == nil && waited {
+			err = h.confirmHostKey(ctx)
+		}
 		switch {
 		case err == nil && waited && h.takeBetterLogin(ctx, p):
 		case err == nil:
@@ -135,6 +138,19 @@ func (h *Host) wait(ctx context.Context, p *progress, oldBootID string) error {
 			return err
 		}
 	}
+}
+
+// confirmHostKey gives ready.ErrStaleLogin if the key that is about to be recorded may no longer be
+// the host's: a connection outlives the restart of sshd with which a boot puts new keys to use.
+func (h *Host) confirmHostKey(ctx context.Context) error {
+	if h.link.conn.HostKeyKnown() || len(h.pinsFor(h.link.entrance)) > 0 {
+		return nil
+	}
+	kept, err := ready.KeepsHostKey(ctx, h.link, h.link.conn.HostKey().Marshal())
+	if err == nil && !kept {
+		return ready.ErrStaleLogin
+	}
+	return err
 }
 
 // takeBetterLogin tries the logins before the present one again, since the boot may have made them.
