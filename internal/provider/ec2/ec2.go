@@ -33,10 +33,7 @@ const (
 	KindSnapshot      provider.Kind = "snapshot"
 )
 
-const (
-	defaultSettleTime = 30 * time.Second
-	requestTimeout    = time.Minute
-)
+const requestTimeout = time.Minute
 
 // Provider is one account in one region.
 type Provider struct {
@@ -71,11 +68,7 @@ var _ interface {
 
 // Locate says where the group's machines are.
 func Locate(group *config.Group) provider.Location {
-	location := provider.Location{Provider: "ec2", Region: group.EC2.Region, Profile: group.EC2.Profile, SettleTime: group.EC2.SettleTime}
-	if location.SettleTime == 0 {
-		location.SettleTime = defaultSettleTime
-	}
-	return location
+	return provider.Location{Provider: "ec2", Region: group.EC2.Region, Profile: group.EC2.Profile, SettleTime: group.EC2.SettleTime}
 }
 
 // Open reads the usual AWS configuration. It makes no call.
@@ -108,9 +101,6 @@ func New(settings aws.Config, location provider.Location) *Provider {
 	}
 	settings.APIOptions = append(settings.APIOptions, newLimits().install, installClassifier)
 	location.Region = settings.Region
-	if location.SettleTime == 0 {
-		location.SettleTime = defaultSettleTime
-	}
 	return &Provider{
 		api:          ec2.NewFromConfig(settings),
 		ssm:          ssm.NewFromConfig(settings),

@@ -22,7 +22,7 @@ func TestLive(t *testing.T) {
 	if region == "" {
 		t.Skip("set MUSTER_LIVE_EC2_REGION to launch a real instance")
 	}
-	group := &config.Group{Count: 1, EC2: &config.EC2{Region: region, Image: config.EC2Image{SSM: ec2test.ImageParameter}, Type: config.List{"t3.micro"}}}
+	group := &config.Group{Count: 1, EC2: &config.EC2{Region: region, SettleTime: 30 * time.Second, Image: config.EC2Image{SSM: ec2test.ImageParameter}, Type: config.List{"t3.micro"}}}
 	p, err := ec2.Open(t.Context(), ec2.Locate(group))
 	if err != nil {
 		t.Fatal(err)

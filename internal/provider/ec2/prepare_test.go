@@ -209,3 +209,9 @@ func TestExistingMachinesFollowAChangeOfAddressKind(t *testing.T) {
 		t.Errorf("the address went from %s to %s", machine.Address, now.Address)
 	}
 }
+
+func TestASettleTimeOfZeroIsHonoured(t *testing.T) {
+	if got := ec2.Locate(&config.Group{EC2: &config.EC2{}}).SettleTime; got != 0 {
+		t.Errorf("got %s", got)
+	}
+}
