@@ -43,8 +43,10 @@ type Image struct {
 //
 // The images that were finished come with an error too.
 func (s *Stack) Bake(ctx context.Context, options BakeOptions) ([]Image, error) {
+	e := newEngine()
+	defer e.close()
 	// Packer runs every builder, even one that makes no image.
-	made, err := newEngine().Bake(ctx, s.file, s.template, engine.BakeOptions(options))
+	made, err := e.Bake(ctx, s.file, s.template, engine.BakeOptions(options))
 	var images []Image
 	for _, image := range made {
 		images = append(images, Image(image))

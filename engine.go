@@ -2,6 +2,8 @@ package muster
 
 import (
 	"context"
+	"io"
+	"sync"
 
 	"github.com/muster/muster/internal/config"
 	"github.com/muster/muster/internal/engine"
@@ -11,11 +13,35 @@ import (
 	"github.com/muster/muster/internal/provider/gce"
 	"github.com/muster/muster/internal/provider/qemu"
 	"github.com/muster/muster/internal/provider/sandbox"
+	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/internal/state/bucket"
 )
 
+// callEngine is the engine for one call of the library, with the providers and stores that it has opened.
+type callEngine struct {
+	engine.Engine
+	mutex  sync.Mutex
+	opened []io.Closer
+}
+
+func (e *callEngine) closeLater(opened io.Closer) {
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	e.opened = append(e.opened, opened)
+}
+
+// close ends their connections, which would otherwise pile up in a program that makes many calls.
+func (e *callEngine) close() {
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	for _, opened := range e.opened {
+		opened.Close()
+	}
+	e.opened = nil
+}
+
 // newEngine gives the engine its providers and stores. No other package imports them all.
-func newEngine() engine.Engine {
+func newEngine() *callEngine {
 	providers := map[string]struct {
 		locate func(*config.Group) provider.Location
 		open   func(context.Context, provider.Location) (provider.Provider, error)
@@ -25,15 +51,27 @@ func newEngine() engine.Engine {
 		"qemu":    {qemu.Locate, qemu.Open},
 		"sandbox": {sandbox.Locate, sandbox.Open},
 	}
-	return engine.Engine{
+	e := &callEngine{}
+	e.Engine = engine.Engine{
 		Locate: func(group *config.Group) provider.Location { return providers[group.Provider()].locate(group) },
 		OpenProvider: func(ctx context.Context, location provider.Location) (provider.Provider, error) {
 			known, ok := providers[location.Provider]
 			if !ok {
 				return nil, fault.WithHint(fault.Usagef("this muster has no provider %q", location.Provider), "use the version that made the stack")
 			}
-			return known.open(ctx, location)
+			opened, err := known.open(ctx, location)
+			if closer, ok := opened.(io.Closer); ok {
+				e.closeLater(closer)
+			}
+			return opened, err
 		},
-		OpenBucket: bucket.Open,
+		OpenBucket: func(ctx context.Context, url string) (state.Store, error) {
+			opened, err := bucket.Open(ctx, url)
+			if closer, ok := opened.(io.Closer); ok {
+				e.closeLater(closer)
+			}
+			return opened, err
+		},
 	}
+	return e
 }

@@ -36,7 +36,9 @@ type DownOptions struct {
 // runs that are still going on. It goes on past errors, and gives a [LeftoverError] if anything may
 // remain. With no stack, it does nothing.
 func Down(ctx context.Context, path string, options DownOptions) error {
-	return newEngine().Down(ctx, statePath(path), engine.StateOptions(options.StateOptions), options.Confirm)
+	e := newEngine()
+	defer e.close()
+	return e.Down(ctx, statePath(path), engine.StateOptions(options.StateOptions), options.Confirm)
 }
 
 // StackStatus is one stack of a file.
@@ -52,7 +54,9 @@ type StackStatus struct {
 // Status returns a file's stacks, the plain one first. It asks the providers how the machines are
 // now; if one cannot be asked, it warns, and their State is "unknown". It takes no lock.
 func Status(ctx context.Context, path string, options StateOptions) ([]StackStatus, error) {
-	found, err := newEngine().Status(ctx, statePath(path), engine.StateOptions(options))
+	e := newEngine()
+	defer e.close()
+	found, err := e.Status(ctx, statePath(path), engine.StateOptions(options))
 	var stacks []StackStatus
 	for _, s := range found {
 		stacks = append(stacks, StackStatus{
@@ -76,40 +80,69 @@ type LogsOptions struct {
 // Logs emits each step's whole output as [EventOutput], for the stack that was last worked on from
 // this computer, even if it is gone. The console of a machine that has one comes as the step "console".
 func Logs(ctx context.Context, path string, options LogsOptions) error {
-	return newEngine().Logs(ctx, statePath(path), engine.StateOptions(options.StateOptions), options.Hosts, options.Step, options.Follow)
+	e := newEngine()
+	defer e.close()
+	return e.Logs(ctx, statePath(path), engine.StateOptions(options.StateOptions), options.Hosts, options.Step, options.Follow)
 }
 
 // Inventory returns an Ansible inventory of a stack, in JSON. It refers to an ssh_config file, login
 // keys and pinned host keys, which it writes in .muster/.
 func Inventory(ctx context.Context, path string, options StateOptions) ([]byte, error) {
-	return newEngine().Inventory(ctx, statePath(path), engine.StateOptions(options))
+	e := newEngine()
+	defer e.close()
+	return e.Inventory(ctx, statePath(path), engine.StateOptions(options))
 }
 
 // SSHConfig returns an ssh_config file with which ssh, scp and rsync reach a stack's hosts by name. It
 // refers to login keys and pinned host keys, which it writes in .muster/.
 func SSHConfig(ctx context.Context, path string, options StateOptions) ([]byte, error) {
-	return newEngine().SSHConfig(ctx, statePath(path), engine.StateOptions(options))
+	e := newEngine()
+	defer e.close()
+	return e.SSHConfig(ctx, statePath(path), engine.StateOptions(options))
 }
 
 // SSHArgs returns the arguments with which OpenSSH's ssh reaches a host. If the stack has only one, host may be "".
 func SSHArgs(ctx context.Context, path, host string, options StateOptions) ([]string, error) {
-	return newEngine().SSHArgs(ctx, statePath(path), host, engine.StateOptions(options))
+	e := newEngine()
+	defer e.close()
+	return e.SSHArgs(ctx, statePath(path), host, engine.StateOptions(options))
 }
 
 // Tunnel opens a stream to a port of a host through its provider: Session Manager or IAP. The context
 // bounds only the opening.
 func Tunnel(ctx context.Context, path, host string, port int, options StateOptions) (io.ReadWriteCloser, error) {
-	return newEngine().Tunnel(ctx, statePath(path), host, port, engine.StateOptions(options))
+	e := newEngine()
+	stream, err := e.Tunnel(ctx, statePath(path), host, port, engine.StateOptions(options))
+	if err != nil {
+		e.close()
+		return nil, err
+	}
+	return tunnel{stream, e}, nil
+}
+
+// tunnel keeps its provider open, since closing it takes a call.
+type tunnel struct {
+	io.ReadWriteCloser
+	engine *callEngine
+}
+
+func (t tunnel) Close() error {
+	defer t.engine.close()
+	return t.ReadWriteCloser.Close()
 }
 
 // MoveState moves a file's journals to s3://BUCKET/PREFIX, gs://BUCKET/PREFIX or "local". It never
 // overwrites another stack. The file's state key is the caller's to change.
 func MoveState(ctx context.Context, path, to string, options StateOptions) error {
-	return newEngine().MoveState(ctx, statePath(path), to, engine.StateOptions(options))
+	e := newEngine()
+	defer e.close()
+	return e.MoveState(ctx, statePath(path), to, engine.StateOptions(options))
 }
 
 // AdoptState makes the state beside a file its own, after the folder was moved. It refuses a copy
 // whose original still has the stack.
 func AdoptState(ctx context.Context, path string, options StateOptions) error {
-	return newEngine().AdoptState(ctx, statePath(path), engine.StateOptions(options))
+	e := newEngine()
+	defer e.close()
+	return e.AdoptState(ctx, statePath(path), engine.StateOptions(options))
 }

@@ -50,7 +50,9 @@ type Resource struct {
 // Sweep finds by their tags the resources that have expired, or those of one stack. It needs no state,
 // and never lists a finished image. With Delete it gives a [LeftoverError] if anything may remain.
 func Sweep(ctx context.Context, options SweepOptions) ([]Resource, error) {
-	found, err := newEngine().Sweep(ctx, engine.SweepOptions(options))
+	e := newEngine()
+	defer e.close()
+	found, err := e.Sweep(ctx, engine.SweepOptions(options))
 	var resources []Resource
 	for _, f := range found {
 		resource := Resource{

@@ -92,7 +92,9 @@ func hostsOf(hosts []engine.Host) []Host {
 //
 // The Result comes with an error too, unless that came before any work. A dry run has none.
 func (s *Stack) Up(ctx context.Context, options UpOptions) (*Result, error) {
-	result, err := newEngine().Up(ctx, s.file, engine.UpOptions(options))
+	e := newEngine()
+	defer e.close()
+	result, err := e.Up(ctx, s.file, engine.UpOptions(options))
 	if result == nil {
 		return nil, err
 	}

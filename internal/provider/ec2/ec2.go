@@ -21,6 +21,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/muster/muster/internal/config"
+	"github.com/muster/muster/internal/connset"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/provider"
 )
@@ -41,6 +42,8 @@ type Provider struct {
 	ssm      *ssm.Client
 	sts      *sts.Client
 	location provider.Location
+	// connections is nil if the caller gave the HTTP client.
+	connections *connset.Set
 
 	refreshes singleflight.Group
 
@@ -73,10 +76,11 @@ func Locate(group *config.Group) provider.Location {
 
 // Open reads the usual AWS configuration. It makes no call.
 func Open(ctx context.Context, location provider.Location) (provider.Provider, error) {
+	connections := &connset.Set{}
 	settings, err := awsconfig.LoadDefaultConfig(ctx,
 		awsconfig.WithRegion(location.Region),
 		awsconfig.WithSharedConfigProfile(location.Profile),
-		awsconfig.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(requestTimeout)),
+		awsconfig.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(requestTimeout).WithTransportOptions(connections.Track)),
 		awsconfig.WithLogger(logging.Nop{}),
 	)
 	if err != nil {
@@ -85,7 +89,17 @@ func Open(ctx context.Context, location provider.Location) (provider.Provider, e
 	if settings.Region == "" {
 		return nil, refusal("set ec2.region, AWS_REGION or the profile's region", "no AWS region is set")
 	}
-	return New(settings, location), nil
+	p := New(settings, location)
+	p.connections = connections
+	return p, nil
+}
+
+// Close ends the connections of a Provider that came from Open.
+func (p *Provider) Close() error {
+	if p.connections == nil {
+		return nil
+	}
+	return p.connections.Close()
 }
 
 // New returns a Provider that uses the given AWS configuration.

@@ -23,6 +23,7 @@ import (
 	"google.golang.org/api/oslogin/v1"
 
 	"github.com/muster/muster/internal/config"
+	"github.com/muster/muster/internal/connset"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/provider"
 )
@@ -43,6 +44,7 @@ type Provider struct {
 	credentials *auth.Credentials
 	compute     *compute.Service
 	oslogin     *oslogin.Service
+	connections connset.Set
 
 	callerMutex sync.Mutex
 	caller      *caller
@@ -82,7 +84,7 @@ func Open(ctx context.Context, location provider.Location) (provider.Provider, e
 		return nil, fault.WithHint(fault.Usagef("no Google project is named, and the credentials belong to none"),
 			"set project under gce, or CLOUDSDK_CORE_PROJECT")
 	}
-	client, err := httptransport.NewClient(&httptransport.Options{Credentials: credentials, DisableTelemetry: true, BaseRoundTripper: newPacer()})
+	client, err := httptransport.NewClient(&httptransport.Options{Credentials: credentials, DisableTelemetry: true, BaseRoundTripper: newPacer(&p.connections)})
 	if err != nil {
 		return nil, err
 	}
@@ -98,6 +100,9 @@ func Open(ctx context.Context, location provider.Location) (provider.Provider, e
 	p.compute.UserAgent, p.oslogin.UserAgent = "muster", "muster"
 	return p, nil
 }
+
+// Close ends the connections to the API.
+func (p *Provider) Close() error { return p.connections.Close() }
 
 // endpoint honours gcloud's overrides, which Private Service Connect needs.
 func endpoint(api, standard string) string {
@@ -120,13 +125,14 @@ type pacer struct {
 	next                 http.RoundTripper
 }
 
-func newPacer() *pacer {
+func newPacer(connections *connset.Set) *pacer {
 	const perSecond, burst = 20, 300
 	next := http.DefaultTransport
 	if standard, ok := next.(*http.Transport); ok {
 		own := standard.Clone()
 		own.MaxIdleConnsPerHost = parallelCalls
 		own.HTTP2 = &http.HTTP2Config{SendPingTimeout: 20 * time.Second}
+		connections.Track(own)
 		next = own
 	}
 	return &pacer{rate.NewLimiter(perSecond, burst), rate.NewLimiter(perSecond, burst), rate.NewLimiter(perSecond, burst), next}

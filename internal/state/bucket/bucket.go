@@ -33,16 +33,20 @@ func Open(ctx context.Context, url string) (state.Store, error) {
 	s := &store{url: url, prefix: strings.TrimPrefix(strings.Trim(prefix, "/")+"/journal/", "/")}
 	var err error
 	if scheme == "s3" {
-		s.objects, err = openS3(ctx, name)
+		s.objects, err = openS3(ctx, name, &s.connections)
 		s.mayIgnoreConditions = true
 	} else {
-		s.objects, err = openGCS(ctx, name)
+		s.objects, err = openGCS(ctx, name, &s.connections)
 	}
 	if err != nil {
+		s.Close()
 		return nil, s.failure(err)
 	}
 	return s, nil
 }
+
+// Close ends the connections to the bucket.
+func (s *store) Close() error { return s.connections.Close() }
 
 // objects is what a bucket must do. No method retries.
 type objects interface {

@@ -14,7 +14,9 @@ import (
 	"google.golang.org/api/googleapi"
 	"google.golang.org/api/option"
 	"google.golang.org/api/storage/v1"
+	googlehttp "google.golang.org/api/transport/http"
 
+	"github.com/muster/muster/internal/connset"
 	"github.com/muster/muster/internal/fault"
 )
 
@@ -23,19 +25,27 @@ type gcsBucket struct {
 	name    string
 }
 
-func openGCS(ctx context.Context, name string) (*gcsBucket, error) {
-	options := []option.ClientOption{option.WithScopes(storage.DevstorageReadWriteScope)}
+func openGCS(ctx context.Context, name string, connections *connset.Set) (*gcsBucket, error) {
+	var options []option.ClientOption
+	credentials := option.WithScopes(storage.DevstorageReadWriteScope)
 	if host := os.Getenv("STORAGE_EMULATOR_HOST"); host != "" {
 		if !strings.Contains(host, "://") {
 			host = "http://" + host
 		}
-		options = []option.ClientOption{option.WithEndpoint(strings.TrimSuffix(host, "/") + "/storage/v1/"), option.WithoutAuthentication()}
+		options, credentials = append(options, option.WithEndpoint(strings.TrimSuffix(host, "/")+"/storage/v1/")), option.WithoutAuthentication()
 	}
+	base := &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, MaxIdleConnsPerHost: parallel,
+		HTTP2: &http.HTTP2Config{SendPingTimeout: tryLimit, PingTimeout: tryLimit}}
+	connections.Track(base)
 	// The client refreshes its token under this context, also for the writes that follow a Ctrl-C.
-	service, err := storage.NewService(context.WithoutCancel(ctx), options...)
+	transport, err := googlehttp.NewTransport(context.WithoutCancel(ctx), base, credentials)
 	if err != nil {
 		return nil, fault.WithHint(fmt.Errorf("no Google credentials: %w", err),
 			"run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS")
+	}
+	service, err := storage.NewService(ctx, append(options, option.WithHTTPClient(&http.Client{Transport: transport}))...)
+	if err != nil {
+		return nil, err
 	}
 	return &gcsBucket{service.Objects, name}, nil
 }

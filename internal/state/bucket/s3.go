@@ -13,12 +13,14 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/middleware"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/logging"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
+	"github.com/muster/muster/internal/connset"
 	"github.com/muster/muster/internal/fault"
 )
 
@@ -29,8 +31,9 @@ type s3Bucket struct {
 	region atomic.Pointer[string]
 }
 
-func openS3(ctx context.Context, name string) (*s3Bucket, error) {
-	c, err := config.LoadDefaultConfig(ctx, config.WithLogger(logging.Nop{}))
+func openS3(ctx context.Context, name string, connections *connset.Set) (*s3Bucket, error) {
+	c, err := config.LoadDefaultConfig(ctx, config.WithLogger(logging.Nop{}),
+		config.WithHTTPClient(awshttp.NewBuildableClient().WithTransportOptions(connections.Track)))
 	if err == nil {
 		_, err = c.Credentials.Retrieve(ctx)
 	}

@@ -4,13 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
-	"os"
-	"os/exec"
+	"io"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -19,94 +13,33 @@ import (
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/state"
-	"github.com/muster/muster/internal/testhost"
+	"github.com/muster/muster/internal/state/bucket/buckettest"
 )
 
-// front stands before a server, and fails as told.
-type front struct {
-	url string
-	// loseReplies and refuse count down the writes to which that happens.
-	loseReplies, refuse atomic.Int64
-	forbid              atomic.Bool
-}
+func TestS3(t *testing.T)  { testStore(t, "s3") }
+func TestGCS(t *testing.T) { testStore(t, "gs") }
 
-func startServer(t *testing.T, program string, args func(port string) []string) *front {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	address := listener.Addr().String()
-	must(t, listener.Close())
-	_, port, _ := net.SplitHostPort(address)
-	cmd := exec.Command(testhost.Tool(t, program), args(port)...)
-	must(t, cmd.Start())
-	t.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
-	for deadline := time.Now().Add(2 * time.Minute); ; time.Sleep(50 * time.Millisecond) {
-		if conn, err := net.Dial("tcp", address); err == nil {
-			must(t, conn.Close())
-			break
-		} else if time.Now().After(deadline) {
-			t.Fatal(err)
-		}
-	}
-
-	f, proxy := &front{}, httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: address})
-	var one sync.Mutex // unlike the real services, these check a condition and write in two steps
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		one.Lock()
-		defer one.Unlock()
-		switch write := r.Method == http.MethodPut || r.Method == http.MethodPost; {
-		case f.forbid.Load():
-			w.WriteHeader(http.StatusForbidden)
-		case write && f.refuse.Add(-1) >= 0:
-			w.WriteHeader(http.StatusServiceUnavailable)
-		case write && f.loseReplies.Add(-1) >= 0:
-			proxy.ServeHTTP(httptest.NewRecorder(), r)
-			panic(http.ErrAbortHandler)
-		default:
-			proxy.ServeHTTP(w, r)
-		}
-	}))
-	t.Cleanup(server.Close)
-	f.url = server.URL
-	return f
-}
-
-func makeBucket(t *testing.T, method, url, body string) {
-	request, err := http.NewRequest(method, url, strings.NewReader(body))
-	must(t, err)
-	response, err := http.DefaultClient.Do(request)
-	must(t, err)
-	if must(t, response.Body.Close()); response.StatusCode != http.StatusOK {
-		t.Fatal(response.Status)
-	}
-}
-
-func TestS3(t *testing.T) {
-	f := startServer(t, "moto_server", func(port string) []string { return []string{"-H", "127.0.0.1", "-p", port} })
-	for name, value := range map[string]string{
-		"AWS_ENDPOINT_URL": f.url, "AWS_ENDPOINT_URL_S3": f.url, "AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": "dummy", "AWS_PROFILE": "",
-		"AWS_EC2_METADATA_DISABLED": "true", "AWS_CONFIG_FILE": os.DevNull, "AWS_SHARED_CREDENTIALS_FILE": os.DevNull,
-	} {
+func testStore(t *testing.T, scheme string) {
+	f := buckettest.Start(t, scheme)
+	for _, entry := range f.Env {
+		name, value, _ := strings.Cut(entry, "=")
 		t.Setenv(name, value)
 	}
-	makeBucket(t, http.MethodPut, f.url+"/team", "")
-	testStore(t, f, "s3")
-}
-
-func TestGCS(t *testing.T) {
-	f := startServer(t, "fake-gcs-server", func(port string) []string {
-		return []string{"-scheme", "http", "-host", "127.0.0.1", "-port", port, "-backend", "memory"}
-	})
-	t.Setenv("STORAGE_EMULATOR_HOST", strings.TrimPrefix(f.url, "http://"))
-	makeBucket(t, http.MethodPost, f.url+"/storage/v1/b", `{"name": "team"}`)
-	testStore(t, f, "gs")
-}
-
-func testStore(t *testing.T, f *front, scheme string) {
 	open := func(t *testing.T, place string) state.Store {
 		s, err := Open(t.Context(), scheme+"://"+place)
 		must(t, err)
 		return s
 	}
+	t.Run("closing", func(t *testing.T) {
+		s := open(t, "team/closing")
+		holds(t, s, "")
+		must(t, s.(io.Closer).Close())
+		for deadline := time.Now().Add(20 * time.Second); f.Connections.Load() > 0; time.Sleep(10 * time.Millisecond) {
+			if time.Now().After(deadline) {
+				t.Fatal("a connection is still open")
+			}
+		}
+	})
 	t.Run("from one holder to the next", func(t *testing.T) {
 		s, nested := open(t, "team/my shop"), open(t, "team/my shop/runs/")
 		holds(t, s, "")
@@ -148,17 +81,17 @@ func testStore(t *testing.T, f *front, scheme string) {
 	})
 	t.Run("failing in mid-run", func(t *testing.T) {
 		s := open(t, "team/failing")
-		f.loseReplies.Store(1)
+		f.LoseReplies.Store(1)
 		lease := lock(t, s, "ann", "")
-		f.loseReplies.Store(1)
+		f.LoseReplies.Store(1)
 		must(t, lease.Append(t.Context(), []byte("one\n")))
-		f.refuse.Store(2)
+		f.Refuse.Store(2)
 		must(t, lease.Append(t.Context(), []byte("two\n")))
-		f.forbid.Store(true)
+		f.Forbid.Store(true)
 		if err := lease.Append(t.Context(), []byte("three\n")); !strings.Contains(fault.Hint(err), "credentials") {
 			t.Errorf("Append gave %v", err)
 		}
-		f.forbid.Store(false)
+		f.Forbid.Store(false)
 		<-lease.Lost()
 		holds(t, s, "one\ntwo\n")
 	})

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/muster/muster/internal/connset"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/state"
 )
@@ -24,6 +25,7 @@ type store struct {
 	url, prefix string
 	// mayIgnoreConditions is for S3, which many servers imitate, some only in part.
 	mayIgnoreConditions bool
+	connections         connset.Set
 }
 
 const (
