@@ -90,3 +90,17 @@ func tenStepsUnderBlows(t *testing.T, host *testhost.Host, proxy *testhost.Proxy
 	}
 	return blows
 }
+
+func TestTheNextUpClearsTheFoldersOfAKilledOneThoughItHasNoStepToRun(t *testing.T) {
+	const kept = "\n- {run: 'true'}\n- {run: 'true', sudo: true}"
+	host, w := stepsOnHost(t, testhost.Options{}, kept)
+	w.Run("up").Want(0)
+	// A step's folder has the name that one left by a kill after the last step would have.
+	writeSteps(w, host, host.Login("admin"), kept+"\n- run: ls -d /var/tmp/.muster* >/tmp/folder")
+	w.Run("up").Want(0)
+	host.MustExec(t, `install -d -o admin "$(cat /tmp/folder)"; mkdir -m 700 "$(cat /tmp/folder)root" /var/tmp/.muster-theirs`)
+	w.Run("up").Want(0)
+	if left := host.MustExec(t, "ls -d /var/tmp/.muster*"); left != "/var/tmp/.muster-theirs" {
+		t.Errorf("the host has %q, want only another stack's folder", left)
+	}
+}

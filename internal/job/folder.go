@@ -68,9 +68,18 @@ func RestoreFolder(ctx context.Context, sh *shell.Shell, path string) error {
 
 // RemoveFolder removes a folder, and with it those that earlier runs made for the same owner.
 func RemoveFolder(ctx context.Context, sh *shell.Shell, path, owner string) error {
+	return removeFolders(ctx, sh, owner, shell.Join("m_remove_folders", path))
+}
+
+// RemoveOwnersFolders removes the folders that any run made for the owner.
+func RemoveOwnersFolders(ctx context.Context, sh *shell.Shell, owner string) error {
+	return removeFolders(ctx, sh, owner, ":")
+}
+
+func removeFolders(ctx context.Context, sh *shell.Shell, owner, then string) error {
 	_, err := sh.Call(ctx, shell.Request{
 		Libraries: []*shell.Library{library},
-		Command:   "m_each_place m_remove_folders " + prefix(owner) + "; " + shell.Join("m_remove_folders", path) + "; m_reply",
+		Command:   "m_each_place m_remove_folders " + prefix(owner) + "; " + then + "; m_reply",
 	})
 	return err
 }

@@ -20,6 +20,8 @@ type jobs struct {
 	unsent map[string]bool
 	// uncollected holds the tickets of jobs that were followed and not released.
 	uncollected map[string]bool
+	// inherited means that earlier runs may have left folders, and inheritedRoot that some may be root's.
+	inherited, inheritedRoot bool
 }
 
 func remember[V comparable](in *map[string]V, key string, value V) {
@@ -107,9 +109,13 @@ func (h *Host) shellOf(ctx context.Context, account string) (*shell.Shell, error
 	return h.link.As(ctx, account != h.link.entrance.route.User)
 }
 
+// Inherit has Close remove what earlier runs left under the same Key, even where this run has made
+// nothing. The caller knows that none of their jobs is still to be collected.
+func (h *Host) Inherit(root bool) { h.jobs.inherited, h.jobs.inheritedRoot = true, root }
+
 // RemoveFolders removes muster's files from the host, unless a job's outcome is still to be collected.
 func (h *Host) RemoveFolders(ctx context.Context) error {
-	if len(h.jobs.folders) == 0 || len(h.jobs.uncollected) > 0 || h.link == nil {
+	if len(h.jobs.folders) == 0 && !h.jobs.inherited || len(h.jobs.uncollected) > 0 || h.link == nil {
 		return nil
 	}
 	err := h.removeFoldersOnce(ctx)
@@ -148,5 +154,13 @@ func (h *Host) removeFoldersOnce(ctx context.Context) error {
 		}
 		delete(h.jobs.folders, account)
 	}
-	return nil
+	if !h.jobs.inherited {
+		return nil
+	}
+	sh, err := h.link.As(ctx, h.jobs.inheritedRoot)
+	if err == nil {
+		err = job.RemoveOwnersFolders(ctx, sh, h.spec.Key)
+	}
+	h.jobs.inherited = err != nil
+	return err
 }

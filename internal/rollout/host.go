@@ -14,6 +14,7 @@ import (
 	"github.com/muster/muster/internal/remote"
 	"github.com/muster/muster/internal/resume"
 	"github.com/muster/muster/internal/state"
+	"github.com/muster/muster/internal/step"
 	"github.com/muster/muster/internal/steplog"
 )
 
@@ -55,6 +56,7 @@ func (h *host) run(groupCtx context.Context) {
 	began := time.Now()
 	ctx, cancel := context.WithCancelCause(groupCtx)
 	defer cancel(nil)
+	resumed := len(h.r.Journal.Steps(h.key)) > 0
 	err := h.work(ctx, groupCtx, cancel)
 	_, held := errors.AsType[*notStarted](err)
 	if err != nil && !held && !h.through {
@@ -65,6 +67,9 @@ func (h *host) run(groupCtx context.Context) {
 		h.note(h.describeRoute)
 		if _, gone := errors.AsType[*fault.ProviderError](context.Cause(ctx)); gone {
 			h.remote.Disconnect()
+		}
+		if resumed && err == nil {
+			h.remote.Inherit(slices.ContainsFunc(h.group.Steps, step.NeedsRoot))
 		}
 		// A job folder that stays behind is cleared by the next run.
 		_ = h.remote.Close()
