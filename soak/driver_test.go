@@ -33,7 +33,10 @@ func (command) String() string { return "command" }
 func (c command) up(ctx context.Context, options muster.UpOptions) error {
 	args := []string{"up", "--json", "--var", "count=" + c.count}
 	if options.From != "" {
-		args = append(args, "--from", options.From, "--limit", strings.Join(options.Limit, ","))
+		args = append(args, "--from", options.From)
+	}
+	if len(options.Limit) > 0 {
+		args = append(args, "--limit", strings.Join(options.Limit, ","))
 	}
 	return c.run(ctx, options.Events, args...)
 }

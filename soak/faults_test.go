@@ -87,6 +87,13 @@ func (f *faults) stopWithin(calls int) {
 	f.untilStop = 1 + f.random.IntN(2*calls)
 }
 
+// callOff drops the blows whose moments have not come. The API goes on failing.
+func (f *faults) callOff() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.blows, f.untilStop = nil, 0
+}
+
 func (f *faults) setStop(stop context.CancelFunc) {
 	f.mu.Lock()
 	defer f.mu.Unlock()

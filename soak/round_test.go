@@ -82,6 +82,7 @@ func (r *round) script(name string) string { return r.w.Read(name) }
 func (r *round) play() {
 	theirs, files := r.cloud.AddBystanders("soak"), openFiles()
 	r.bringUp()
+	r.tidyAfterLateReboots()
 	r.checkHosts()
 	r.tearDown()
 	if left := r.cloud.Left(); !slices.Equal(left, theirs) {
@@ -113,6 +114,22 @@ func (r *round) bringUp() {
 			r.tally.add("unknown outcomes", len(unknown[step]))
 			r.up(muster.UpOptions{From: stepName(step), Limit: unknown[step]})
 		}
+	}
+}
+
+// tidyAfterLateReboots runs up again on the hosts that may have been down when muster came to remove
+// its folder, which is not worth a wait to it.
+func (r *round) tidyAfterLateReboots() {
+	r.faults.callOff()
+	var late []string
+	for name, m := range r.machines() {
+		ledger := strings.Join(m.ledger(), ",")
+		if strings.LastIndex(ledger, "power") > strings.LastIndex(ledger, "begin") {
+			late = append(late, name)
+		}
+	}
+	if len(late) > 0 && !r.up(muster.UpOptions{Limit: late}) {
+		r.t.Fatal("a stack that was done is done no more")
 	}
 }
 
@@ -217,7 +234,7 @@ func (r *round) unknownOutcomes() map[int][]string {
 
 func (r *round) onEvent(e muster.Event) {
 	r.faults.onEvent(e)
-	if e.Kind != muster.EventOutput && e.Kind != muster.EventStepSkipped {
+	if !slices.Contains([]muster.EventKind{muster.EventOutput, muster.EventStepSkipped, "host", "result"}, e.Kind) {
 		r.tell(e.Host, e.Time, strings.Join(strings.Fields(fmt.Sprintln(e.Kind, e.Step, e.Message, e.Error)), " "))
 	}
 }
