@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -75,7 +76,7 @@ func (h *hop) connection(ctx context.Context, d *Dialer, r *Route) (*Conn, error
 
 // dial runs under the Dialer's context: the caller that set it off may give up, but others still wait.
 func (h *hop) dial(d *Dialer, r *Route, o DialOptions) {
-	conn, err := d.Dial(d.life, r, o)
+	conn, err := d.dialHop(r, o)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.conn = conn
@@ -93,6 +94,45 @@ func (h *hop) dial(d *Dialer, r *Route, o DialOptions) {
 	}
 	close(h.dialing)
 	h.dialing = nil
+}
+
+// dialHop starts further dials beside one that hangs, and goes on with the first that is greeted or
+// fails. A hop behind something else gets one dial, as its silence may be that of the way there.
+func (d *Dialer) dialHop(r *Route, o DialOptions) (*Conn, error) {
+	if r.via != nil || r.proxyCommand != "" {
+		return d.Dial(d.life, r, o)
+	}
+	ctx, cancelAll := context.WithCancel(d.life)
+	defer cancelAll()
+	var conn *Conn
+	var err error
+	var taken atomic.Bool
+	done := make(chan struct{})
+	dial := func(o DialOptions) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		isFirst := sync.OnceValue(func() bool { return taken.CompareAndSwap(false, true) })
+		o.OnBanner = func(string) {
+			if !isFirst() {
+				cancel()
+			}
+		}
+		if made, failure := d.Dial(ctx, r, o); isFirst() {
+			conn, err = made, failure
+			close(done)
+		} else if made != nil {
+			_ = made.Close()
+		}
+	}
+	for patience := time.Second; !taken.Load(); patience = min(2*patience, 4*time.Second) {
+		go dial(o)
+		select {
+		case <-done:
+		case <-time.After(patience):
+		}
+	}
+	<-done
+	return conn, err
 }
 
 const unreachedPause = 250 * time.Millisecond

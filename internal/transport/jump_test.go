@@ -3,6 +3,7 @@ package transport
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -122,6 +123,33 @@ func TestFailingJumpHostIsNotHammered(t *testing.T) {
 	if allowed := 1 + int(time.Since(began)/(5*time.Second)); proxy.Connections() > allowed {
 		t.Errorf("%d logins in %s", proxy.Connections(), time.Since(began))
 	}
+}
+
+func TestAHangingDialOfAJumpHostIsOvertaken(t *testing.T) {
+	t.Parallel()
+	h := testhost.Start(t, testhost.Options{})
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer listener.Close()
+	go func() {
+		silent, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		defer silent.Close()
+		client, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		defer client.Close()
+		if server, err := net.Dial("tcp", h.Addr()); err == nil {
+			go func() { _, _ = io.Copy(server, client); _ = server.Close() }()
+			_, _ = io.Copy(client, server)
+		}
+	}()
+	l := admin(h)
+	l.Jump = []string{"admin@" + listener.Addr().String()}
+	newClient(t, Options{}).dial(l, DialOptions{})
 }
 
 func TestJumpHostThatForwardsNothing(t *testing.T) {
