@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/muster/muster/internal/event"
@@ -155,7 +156,19 @@ func (r *jobRun) shell(ctx context.Context) (*shell.Shell, error) {
 	if r.unsent && r.isAnothers() {
 		return nil, ErrLoginChanged
 	}
-	return r.shellOf(ctx, r.job.Ticket.User)
+	sh, err := r.shellOf(ctx, r.job.Ticket.User)
+	if _, refused := errors.AsType[*shell.SudoError](err); refused && !r.unsent && r.takeOwnersLogin(ctx) {
+		return r.shellOf(ctx, r.job.Ticket.User)
+	}
+	return sh, err
+}
+
+// takeOwnersLogin leaves a login that cannot reach the job for one that may have started it.
+func (r *jobRun) takeOwnersLogin(ctx context.Context) bool {
+	owners := slices.DeleteFunc(slices.Clone(r.entrances), func(e *entrance) bool {
+		return e.route.User == r.link.entrance.route.User || !r.job.Ticket.Root && e.route.User != r.job.Ticket.User
+	})
+	return r.takeLogin(ctx, owners)
 }
 
 // isAnothers reports whether the job is that of a user who is no longer the one logged in.

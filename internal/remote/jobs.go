@@ -135,11 +135,9 @@ func (h *Host) connectBriefly(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, lastWords)
 	defer cancel()
-	link, err := h.race(ctx, &progress{host: h}, h.entrances, true)
-	if err != nil {
+	if !h.takeLogin(ctx, h.entrances) {
 		return errors.New("the host cannot be reached")
 	}
-	h.adopt(link)
 	return nil
 }
 

@@ -51,3 +51,16 @@ func TestAnotherLoginsJobIsFollowedButNeverStartedAsRoot(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAJobIsFollowedThroughItsOwnLoginIfTheBetterOneHasNoSudo(t *testing.T) {
+	for name, root := range map[string]bool{"a user's": false, "root's": true} {
+		t.Run(name, func(t *testing.T) {
+			r := bootWithFallback(t)
+			stdout := &onOutput{text: "one", act: func() { r.exec("add_user deploy; rm /etc/sudoers.d/deploy; cut_connections; touch /tmp/go") }}
+			status, err := r.host.Run(t.Context(), root, job.Spec{Script: []byte("echo one\n" + awaitGo + "echo two"), Stdout: stdout})
+			if status != 0 || err != nil || stdout.String() != "one\ntwo\n" {
+				t.Errorf("status %d, %v, %q", status, err, stdout)
+			}
+		})
+	}
+}

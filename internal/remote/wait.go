@@ -120,7 +120,7 @@ func (h *Host) wait(ctx context.Context, p *progress, oldBootID string) error {
 			err = h.confirmHostKey(ctx)
 		}
 		switch {
-		case err == nil && waited && h.takeBetterLogin(ctx, p):
+		case err == nil && waited && h.takeBetterLogin(ctx):
 		case err == nil:
 			h.trustHostKey()
 			h.checked, h.wasReady = h.link, true
@@ -154,12 +154,16 @@ func (h *Host) confirmHostKey(ctx context.Context) error {
 }
 
 // takeBetterLogin tries the logins before the present one again, since the boot may have made them.
-func (h *Host) takeBetterLogin(ctx context.Context, p *progress) bool {
-	better := h.entrances[:slices.Index(h.entrances, h.link.entrance)]
-	if len(better) == 0 {
+func (h *Host) takeBetterLogin(ctx context.Context) bool {
+	return h.takeLogin(ctx, h.entrances[:slices.Index(h.entrances, h.link.entrance)])
+}
+
+// takeLogin tries each of the entrances once, and keeps the present connection if none works.
+func (h *Host) takeLogin(ctx context.Context, entrances []*entrance) bool {
+	if len(entrances) == 0 {
 		return false
 	}
-	link, err := h.race(ctx, p, better, true)
+	link, err := h.race(ctx, &progress{host: h}, entrances, true)
 	if err == nil {
 		h.adopt(link)
 	}
