@@ -149,7 +149,8 @@ func (h *Host) lastingAfter() time.Duration {
 
 func (h *Host) diagnoseLogin(s *setback, e *entrance, dial *transport.DialError) {
 	switch {
-	case isBootNotice(dial.Said):
+	// PAM speaks only once a key is accepted. What comes with a refused key is the host's usual banner.
+	case isBootNotice(dial.Said) && (e.hasPassword || !errors.Is(dial, transport.ErrRefused)):
 		s.Err = fmt.Errorf("the host admits nobody for now: %s", strings.Join(strings.Fields(dial.Said), " "))
 		s.Hint, s.blocks = "it is still booting, or shutting down; if it stays so, see its console", true
 		return

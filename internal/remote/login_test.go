@@ -151,6 +151,12 @@ func TestNologinIsWaitedOutWithoutFallingBackToRoot(t *testing.T) {
 	}
 }
 
+func TestABannerIsNoBootNotice(t *testing.T) {
+	t.Parallel()
+	machine := testhost.Start(t, testhost.Options{Boot: "echo 'going down on Friday' >/etc/banner; add_user admin; start_sshd 'Banner /etc/banner'"})
+	attach(t, machine, remotetest.Spec(t, machine, machine.Login("deploy"), machine.Login("admin"))).becomesReady()
+}
+
 func TestRefusedLoginsTripNoPenalty(t *testing.T) {
 	t.Parallel()
 	testhost.NeedModernSSHD(t)

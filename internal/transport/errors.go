@@ -82,7 +82,7 @@ type finalError struct{ error }
 
 func (e finalError) Unwrap() error { return e.error }
 
-const legacyHint = "if the host is too old for current algorithms, set ssh.legacy_algorithms, or add those it needs in ssh_config"
+const legacyHint = "if the host is too old for current algorithms, set ssh.legacy_algorithms or --legacy-algorithms, or add those it needs in ssh_config"
 
 func outOfFiles(err error) bool {
 	// A failed name look-up keeps only the text of its cause.

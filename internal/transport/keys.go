@@ -213,7 +213,7 @@ func readKeyFile(path, passphrase string) *keyFile {
 	case errors.Is(err, x509.IncorrectPasswordError):
 		f.unusable = fmt.Errorf("the passphrase for the key %s is wrong", path)
 	case locked && passphrase == "":
-		f.unusable = fault.WithHint(fmt.Errorf("the key %s needs a passphrase", path), "load it with ssh-add, or set ssh.passphrase")
+		f.unusable = fault.WithHint(fmt.Errorf("the key %s needs a passphrase", path), "load it with ssh-add, or give the passphrase (ssh.passphrase, or --passphrase-file)")
 	case readPublicKey(path) != nil:
 		f.public = readPublicKey(path)
 		f.unusable = fault.WithHint(fmt.Errorf("%s is a public key, and no agent holds its private half", path), "name the private key, which has no .pub")
