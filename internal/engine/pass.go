@@ -144,11 +144,11 @@ func (p *pass) converge(ctx context.Context, beside func(context.Context) error)
 		select {
 		case <-over:
 		case <-p.Broken():
-			stop(rollout.Detach(p.Err()))
+			stop(fault.Detach(p.Err()))
 		case <-ctx.Done():
 			if p.temporary() {
 				// Jobs on machines that are about to go are not worth ending.
-				stopMachines(rollout.Detach(errors.New("the machine is being deleted")))
+				stopMachines(fault.Detach(errors.New("the machine is being deleted")))
 			}
 			stop(context.Canceled)
 			if p.temporary() {

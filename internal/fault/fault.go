@@ -71,6 +71,24 @@ type ProviderError struct {
 func (e *ProviderError) Error() string { return e.Provider + ": " + e.Err.Error() }
 func (e *ProviderError) Unwrap() error { return e.Err }
 
+// DetachError is a cause with which a context's end leaves the hosts' jobs running, for the next run
+// to take up.
+type DetachError struct{ Err error }
+
+func (e *DetachError) Error() string { return e.Err.Error() }
+func (e *DetachError) Unwrap() error { return e.Err }
+
+// Detach returns a DetachError.
+func Detach(err error) error { return &DetachError{Err: err} }
+
+// LeavesJobs reports whether a context that ended with this cause leaves jobs as they are, because
+// that was asked for or because their machine is gone.
+func LeavesJobs(cause error) bool {
+	_, detached := errors.AsType[*DetachError](cause)
+	_, machineGone := errors.AsType[*ProviderError](cause)
+	return detached || machineGone
+}
+
 // LeftoverError lists what may still exist, and cost money, after a teardown.
 type LeftoverError struct {
 	Resources []string

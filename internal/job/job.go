@@ -20,8 +20,9 @@ var (
 	ErrHeld = errors.New("the host is busy")
 	// ErrNoFolder means that the ticket's folder is gone.
 	ErrNoFolder = errors.New("the job's folder is gone")
-	// ErrOtherBoot means that the ticket is from an earlier boot, and left no trace.
-	ErrOtherBoot = errors.New("the ticket is from an earlier boot")
+	// ErrOtherBoot means that the ticket is from an earlier boot, and left no trace in its folder.
+	// That is no proof that the job never ran: a crash loses what was not yet on the disk.
+	ErrOtherBoot = fmt.Errorf("the host rebooted, most likely before the command could start, but %w", fault.ErrOutcomeUnknown)
 )
 
 // Gate is a shell command that must succeed for a job to start. It is asked in the same round trip.

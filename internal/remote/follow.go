@@ -21,8 +21,8 @@ var ErrLoginChanged = errors.New("the login changed before the command started")
 // RunJob starts the job unless it was started, passes on its output from the first byte, and
 // returns its exit status. It reattaches after a lost connection.
 //
-// If ctx is cancelled or passes its deadline, the job is ended first. A *fault.ProviderError as its
-// cause means that the machine is gone.
+// If ctx is cancelled or passes its deadline, the job is ended first, unless fault.LeavesJobs
+// holds for its cause.
 func (h *Host) RunJob(ctx context.Context, ticket job.Ticket, spec job.Spec) (int, error) {
 	j, err := job.New(ticket, spec)
 	if err != nil {
@@ -54,10 +54,7 @@ func (h *Host) RunJob(ctx context.Context, ticket job.Ticket, spec job.Spec) (in
 	return status, err
 }
 
-func isInterrupt(cause error) bool {
-	_, machineGone := errors.AsType[*fault.ProviderError](cause)
-	return !machineGone
-}
+func isInterrupt(cause error) bool { return !fault.LeavesJobs(cause) }
 
 // jobRun is one call of RunJob.
 type jobRun struct {
@@ -133,7 +130,7 @@ func (r *jobRun) followOnce(ctx, asking context.Context) (int, error) {
 			return -1, err
 		}
 		return -1, errRestored
-	case errors.Is(err, job.ErrOtherBoot), errors.Is(err, job.ErrNoFolder) && sh.BootID != j.Ticket.BootID:
+	case errors.Is(err, job.ErrOtherBoot) && j.Started(), errors.Is(err, job.ErrNoFolder) && sh.BootID != j.Ticket.BootID:
 		return -1, job.ErrRebooted
 	case errors.Is(err, job.ErrNoFolder):
 		return -1, job.ErrVanished

@@ -106,7 +106,7 @@ func (a *attempt) end() error {
 	}
 	a.flush()
 	if logErr := errors.Join(a.outputs[0].log.Close(), a.outputs[1].log.Close()); logErr != nil {
-		a.cancel(Detach(logErr))
+		a.cancel(fault.Detach(logErr))
 		err = cmp.Or(err, logErr)
 	}
 	if a.began.IsZero() {
@@ -216,7 +216,7 @@ func (m *masked) Write(p []byte) (int, error) {
 	a := m.a
 	if _, err := m.log.Write(p); err != nil {
 		// With this cause the job is left running, and the next run fetches its whole output.
-		a.cancel(Detach(err))
+		a.cancel(fault.Detach(err))
 	}
 	if a.adviser != nil {
 		a.tail = append(a.tail, p[max(0, len(p)-adviceTail):]...)

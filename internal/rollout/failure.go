@@ -21,17 +21,10 @@ const (
 	inquiryLimit = 20 * time.Second
 )
 
-// detacher stands in the place of a provider's name.
-const detacher = "muster"
-
-// Detach returns a cause with which a context's end leaves the hosts' jobs running, for the next run
-// to take up. Steps do so when a machine is out of reach, which they know by the type of the cause.
-func Detach(err error) error { return &fault.ProviderError{Provider: detacher, Err: err} }
-
-// reason is why a context ended, without the wrapping of Detach.
+// reason is why a context ended, without the wrapping of fault.Detach.
 func reason(ctx context.Context) error {
 	cause := context.Cause(ctx)
-	if wrapped, ok := errors.AsType[*fault.ProviderError](cause); ok && wrapped.Provider == detacher {
+	if wrapped, ok := errors.AsType[*fault.DetachError](cause); ok {
 		return wrapped.Err
 	}
 	return cause

@@ -65,7 +65,7 @@ func (h *host) run(groupCtx context.Context) {
 	}
 	if h.remote != nil {
 		h.note(h.describeRoute)
-		if _, gone := errors.AsType[*fault.ProviderError](context.Cause(ctx)); gone {
+		if fault.LeavesJobs(context.Cause(ctx)) {
 			h.remote.Disconnect()
 		}
 		if resumed && err == nil {

@@ -112,6 +112,47 @@ func TestKilledAtAnyWriteTheHostRebootsOnce(t *testing.T) {
 	}
 }
 
+func TestAnotherRebootDoesNotPassForAStepThatNeverStarted(t *testing.T) {
+	b, h := oneHost(t)
+	for text, want := range map[string]error{
+		`{run: 'touch /var/ran; reboot', sudo: true, reboots: true, retries: 1}`: fault.ErrOutcomeUnknown,
+		`{run: touch /var/ran, sudo: true, may_reboot: true}`:                    fault.ErrOutcomeUnknown,
+		`reboot: {command: 'touch /var/ran; reboot'}`:                            fault.ErrOutcomeUnknown,
+		`reboot: {}`: nil,
+	} {
+		h.Record.KillAt(1, true)
+		if err := b.Run(text); !h.Record.Revive() {
+			t.Fatalf("%s: got %v", text, err)
+		}
+		b.Restart()
+		if err := h.Reboot(); err != nil {
+			t.Fatal(err)
+		}
+		if err := b.Run(text); !errors.Is(err, want) || !h.Record.Finished() {
+			t.Errorf("%s: got %v, with the writes %q", text, err, h.Record.Writes)
+		}
+		h.MustExec(t, "test ! -e /var/ran")
+	}
+}
+
+func TestADetachedStepIsTakenUp(t *testing.T) {
+	b, h := oneHost(t)
+	const text = `run: 'echo ran >>runs; until [ -e go ]; do sleep 0.05; done; cat runs'`
+	ctx, cancel := context.WithCancelCause(t.Context())
+	go func() {
+		_, _ = h.Exec("await_file ~admin/runs")
+		cancel(fault.Detach(errors.New("the disk is full")))
+	}()
+	if err := b.RunAll(ctx, text)[0]; !errors.Is(err, step.ErrUnsettled) || h.Record.Finished() {
+		t.Fatalf("got %v, with the writes %q", err, h.Record.Writes)
+	}
+	b.Restart()
+	h.MustExec(t, "touch ~admin/go")
+	if got := b.MustRun(text); got != "ran" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestARebootIsProven(t *testing.T) {
 	b, h := oneHost(t)
 	if err := b.Run(`{reboot: {command: "true"}, timeout: 2s}`); err == nil || !strings.Contains(err.Error(), "did not reboot") || !h.Record.Finished() {

@@ -56,8 +56,8 @@ func (a *Action) RunJob(ctx context.Context, root bool, spec job.Spec) (status i
 	if err == nil {
 		a.ExitCode = &status
 	}
-	_, machineGone := errors.AsType[*fault.ProviderError](err)
-	if machineGone || errors.Is(err, fault.ErrOutcomeUnknown) && !errors.Is(err, job.ErrRebooted) && !errors.Is(err, job.ErrVanished) {
+	over := errors.Is(err, job.ErrRebooted) || errors.Is(err, job.ErrOtherBoot) || errors.Is(err, job.ErrVanished)
+	if fault.LeavesJobs(err) || errors.Is(err, fault.ErrOutcomeUnknown) && !over {
 		return status, Unsettled(err)
 	}
 	if errors.Is(err, job.ErrTimeout) || errors.Is(err, job.ErrIdle) {

@@ -24,7 +24,12 @@ func (a *Action) Reboot(ctx context.Context, command string) error {
 	if command != "" {
 		spec.Script, spec.Interpreter = job.UnixText([]byte(command)), []string{"/bin/sh", "-e"}
 	}
-	return a.RunRebooting(ctx, true, spec)
+	err = a.RunRebooting(ctx, true, spec)
+	if command == "" && errors.Is(err, job.ErrOtherBoot) {
+		// A new boot is all that was asked for, whoever brought it about.
+		return a.AwaitReboot(ctx, a.Progress.Job.BootID)
+	}
+	return err
 }
 
 // RunRebooting runs a job that reboots the host, and waits until the host is ready in a new boot.
