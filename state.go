@@ -29,6 +29,9 @@ type DownOptions struct {
 	StateOptions
 	// Confirm is asked first, if there is something to delete. Without it, Down goes ahead.
 	Confirm Confirm
+	// Forget gives up, with a warning, on what is out of reach for good: nodes on a Chef server, and
+	// sandboxes and VMs on another computer. It never gives up on anything in a cloud.
+	Forget bool
 }
 
 // Down deletes all that a file's stacks have made, confirms that it is gone, and removes their
@@ -38,7 +41,9 @@ type DownOptions struct {
 func Down(ctx context.Context, path string, options DownOptions) error {
 	e := newEngine()
 	defer e.close()
-	return e.Down(ctx, statePath(path), engine.StateOptions(options.StateOptions), options.Confirm)
+	return e.Down(ctx, statePath(path), engine.DownOptions{
+		StateOptions: engine.StateOptions(options.StateOptions), Confirm: options.Confirm, Forget: options.Forget,
+	})
 }
 
 // StackStatus is one stack of a file.

@@ -117,7 +117,7 @@ The id of each image, or the path of its file, is the last thing on stdout.`,
 
 func (a *app) downCommand() *cobra.Command {
 	var state stateFlags
-	var yes bool
+	var yes, forget bool
 	cmd := &cobra.Command{
 		Use:   "down",
 		Short: "Delete what the stack made, and confirm that it is gone",
@@ -131,7 +131,7 @@ On a terminal it asks first.`,
 			return a.perform(task{
 				stopping: "stopping", abandoned: state.leftBehind,
 				work: func(ctx context.Context, console *ui.Console) (err error) {
-					var options muster.DownOptions
+					options := muster.DownOptions{Forget: forget}
 					if options.StateOptions, err = state.options(console); err != nil {
 						return err
 					}
@@ -145,6 +145,7 @@ On a terminal it asks first.`,
 	}
 	state.register(cmd)
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
+	cmd.Flags().BoolVar(&forget, "forget", false, "give up on a Chef server or another computer that is gone for good")
 	return cmd
 }
 

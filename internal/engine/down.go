@@ -15,8 +15,16 @@ import (
 	"github.com/muster/muster/internal/state"
 )
 
-// Down deletes the stacks of a file, but not those of runs that are still going on. confirm may be nil.
-func (e Engine) Down(ctx context.Context, path string, o StateOptions, confirm Confirm) (err error) {
+// DownOptions are described in the root package.
+type DownOptions struct {
+	StateOptions
+	Confirm Confirm
+	Forget  bool
+}
+
+// Down deletes the stacks of a file, but not those of runs that are still going on.
+func (e Engine) Down(ctx context.Context, path string, options DownOptions) (err error) {
+	o, confirm := options.StateOptions, options.Confirm
 	home, err := e.findHome(ctx, path, o)
 	if err != nil {
 		return err
@@ -44,7 +52,9 @@ func (e Engine) Down(ctx context.Context, path string, o StateOptions, confirm C
 	errs, sites := make([]error, len(stacks)), e.sites()
 	for i, h := range stacks {
 		running.Go(func() {
-			if errs[i] = teardownOf(h.Journal, sites, o.Events).All(ctx); errs[i] == nil {
+			stack := teardownOf(h.Journal, sites, o.Events)
+			stack.Forget = options.Forget
+			if errs[i] = stack.All(ctx); errs[i] == nil {
 				errs[i] = h.erase()
 			}
 		})

@@ -175,7 +175,7 @@ func (p *project) background(ctx context.Context, options engine.UpOptions) <-ch
 
 func (p *project) mustDown() {
 	p.t.Helper()
-	if err := p.engine.Down(p.t.Context(), p.path, p.options(), nil); err != nil {
+	if err := p.engine.Down(p.t.Context(), p.path, engine.DownOptions{StateOptions: p.options()}); err != nil {
 		p.t.Fatalf("down: %v", err)
 	}
 }

@@ -157,7 +157,7 @@ func TestACopiedFolderInheritsNoStack(t *testing.T) {
 	}
 	_, err := copied.up(engine.UpOptions{})
 	wantError[*fault.UsageError](t, err, "belongs to "+p.path)
-	wantError[*fault.UsageError](t, copied.engine.Down(t.Context(), copied.path, copied.options(), nil), "belongs to")
+	wantError[*fault.UsageError](t, copied.engine.Down(t.Context(), copied.path, engine.DownOptions{StateOptions: copied.options()}), "belongs to")
 	wantError[*fault.UsageError](t, copied.engine.AdoptState(t.Context(), copied.path, copied.options()), "is a copy")
 
 	if err := os.RemoveAll(filepath.Dir(p.path)); err != nil {
@@ -169,7 +169,7 @@ func TestACopiedFolderInheritsNoStack(t *testing.T) {
 	if copied.mustUp(engine.UpOptions{}).StackID != id {
 		t.Error("it has another stack")
 	}
-	wantError[*fault.UsageError](t, p.engine.Down(t.Context(), p.path, p.options(), nil), "no state for it")
+	wantError[*fault.UsageError](t, p.engine.Down(t.Context(), p.path, engine.DownOptions{StateOptions: p.options()}), "no state for it")
 }
 
 func TestSweepFindsAStackWhoseJournalIsDamaged(t *testing.T) {
@@ -180,7 +180,7 @@ func TestSweepFindsAStackWhoseJournalIsDamaged(t *testing.T) {
 	p.write(journal, damaged)
 	_, err := p.up(engine.UpOptions{})
 	wantError[*fault.UsageError](t, err, "is damaged")
-	err = p.engine.Down(t.Context(), p.path, p.options(), nil)
+	err = p.engine.Down(t.Context(), p.path, engine.DownOptions{StateOptions: p.options()})
 	if wantError[*fault.UsageError](t, err, "is damaged"); p.read(journal) != damaged || !strings.Contains(fault.Hint(err), "sweep --id "+id) {
 		t.Errorf("hint: %s", fault.Hint(err))
 	}

@@ -54,10 +54,10 @@ func TestUpStatusSSHAndDown(t *testing.T) {
 
 	p.write("muster.yaml", "groups: [broken")
 	var asked []string
-	err = p.engine.Down(t.Context(), p.path, p.options(), func(_ string, changes []string) (bool, error) {
+	err = p.engine.Down(t.Context(), p.path, engine.DownOptions{StateOptions: p.options(), Confirm: func(_ string, changes []string) (bool, error) {
 		asked = changes
 		return false, nil
-	})
+	}})
 	if p.wantMachines(2); !errors.Is(err, engine.ErrDeclined) || !strings.HasPrefix(asked[0], "web-1 (") {
 		t.Errorf("asked %q: %v", asked, err)
 	}
@@ -174,7 +174,7 @@ func TestRemoveHasAStackOfItsOwn(t *testing.T) {
 	if p.wantMachines(3); !strings.Contains(fault.Hint(err), "--id "+result.StackID+" web-2") {
 		t.Errorf("hint: %s", fault.Hint(err))
 	}
-	if err := p.engine.Down(t.Context(), p.path, engine.StateOptions{StackID: result.StackID}, nil); err != nil {
+	if err := p.engine.Down(t.Context(), p.path, engine.DownOptions{StateOptions: engine.StateOptions{StackID: result.StackID}}); err != nil {
 		t.Fatal(err)
 	}
 	if p.wantMachines(2); p.status()[0].Stack.ID != plain.StackID {
@@ -239,7 +239,7 @@ func TestASecondUpIsRefusedAndAnInterruptedStepRunsAgain(t *testing.T) {
 	if locked := errorAs[*state.LockedError](t, err, "in use by muster up"); locked.Holder.PID != os.Getpid() {
 		t.Errorf("holder: %+v", locked.Holder)
 	}
-	wantError[*state.LockedError](t, p.engine.Down(t.Context(), p.path, p.options(), nil), "")
+	wantError[*state.LockedError](t, p.engine.Down(t.Context(), p.path, engine.DownOptions{StateOptions: p.options()}), "")
 	cancel()
 	if err := <-ended; !errors.Is(err, context.Canceled) {
 		t.Errorf("up: %v", err)

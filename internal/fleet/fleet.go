@@ -93,7 +93,7 @@ func (f *Fleet) Open(ctx context.Context) error {
 	}
 	for _, keys := range used {
 		for key := range keys {
-			at, err := f.Sites.Recorded(ctx, s.Sites[key])
+			at, err := f.Sites.Holding(ctx, s, key)
 			if err != nil {
 				return err
 			}

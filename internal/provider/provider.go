@@ -35,6 +35,8 @@ type Identity struct {
 	Region  string `json:"region,omitempty"`
 	// Owner names the caller, steadily from one login to the next, in a form that tags keep unchanged.
 	Owner string `json:"owner"`
+	// Computer is set by a provider whose machines can be seen only from the computer that they run on.
+	Computer string `json:"computer,omitempty"`
 }
 
 // Stack is what everything that a stack makes is tagged with, in the call that makes it.

@@ -26,6 +26,10 @@ func (d Disk) Read(context.Context) ([]byte, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
+	if err == nil && len(data) == 0 {
+		// muster removes a journal and never empties it, so this must not read as no journal.
+		data = []byte("\n")
+	}
 	return data, err
 }
 

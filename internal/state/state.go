@@ -43,6 +43,21 @@ func newState() *State {
 // Exists reports whether there is a stack.
 func (s *State) Exists() bool { return s.Stack.ID != "" }
 
+// Uses reports whether a machine has been made, or may have been, at the site that has the key.
+func (s *State) Uses(siteKey string) bool {
+	for _, host := range s.Hosts {
+		if host.Launched() && host.Machine.Launch.Site == siteKey {
+			return true
+		}
+	}
+	for _, order := range s.Orders {
+		if order.Launch.Site == siteKey {
+			return true
+		}
+	}
+	return false
+}
+
 func (s *State) apply(r Record) {
 	switch {
 	case r.Stack != nil:
@@ -51,7 +66,7 @@ func (s *State) apply(r Record) {
 		site := *r.Site
 		if before, known := s.Sites[site.Key()]; known {
 			// The owner is whoever began the stack, so that its tags all agree.
-			site.Identity = before.Identity
+			site.Identity.Owner = before.Identity.Owner
 			if before.Touched.After(site.Touched) {
 				site.Touched = before.Touched
 			}

@@ -3,6 +3,7 @@ package teardown
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -24,7 +25,10 @@ type Stack struct {
 	Sites   *site.Pool
 	// Unregister undoes what a step registered for a machine.
 	Unregister func(context.Context, json.RawMessage) error
-	Events     event.Handler
+	// Forget gives up, with a warning, on registrations that cannot be undone and on machines that are
+	// on another computer. It never gives up on anything in a cloud.
+	Forget bool
+	Events event.Handler
 }
 
 // Rush only asks for the deletion of the machines, as fast as can be, for a process that may be about
@@ -83,7 +87,15 @@ func (t Stack) All(ctx context.Context) error {
 		return remaining, err
 	})
 	t.forget(ctx, gone, func(host state.Host, key string, err error) (keep bool) {
-		left.add(err, fmt.Sprintf("the registration %s of %s", key, host.Name))
+		if t.Forget && ctx.Err() == nil {
+			t.warnOfRegistration(host, key, err)
+			return false
+		}
+		cure := "if that server is gone for good, `muster down --forget` gives up on it"
+		if hint := fault.Hint(err); hint != "" {
+			cure = hint + "; " + cure
+		}
+		left.add(fault.WithHint(err, cure), fmt.Sprintf("the registration %s of %s", key, host.Name))
 		return true
 	})
 	err := left.err(fmt.Sprintf("run `muster down` again; without the state, `muster sweep --id %s` finds what is left", s.Stack.ID))
@@ -126,11 +138,15 @@ func (t Stack) Hosts(ctx context.Context, keys []string) error {
 		return d.Run(ctx)
 	})
 	t.forget(ctx, gone, func(host state.Host, key string, err error) (keep bool) {
-		event.For(t.Events, host.Group, host.Name).Emit(event.Event{
-			Kind: event.Warning, Message: fmt.Sprintf("the registration %s is left behind: %v", key, err), Hint: "delete it by hand"})
+		t.warnOfRegistration(host, key, err)
 		return ctx.Err() != nil
 	})
 	return left.err("the next `muster up` or `muster down` tries again")
+}
+
+func (t Stack) warnOfRegistration(host state.Host, key string, err error) {
+	event.For(t.Events, host.Group, host.Name).Emit(event.Event{
+		Kind: event.Warning, Message: fmt.Sprintf("the registration %s is left behind: %v", key, err), Hint: "delete it by hand"})
 }
 
 // place is where in an order a resource comes from.
@@ -193,7 +209,12 @@ func (t Stack) atEachSite(ctx context.Context, s *state.State, hosts []state.Hos
 	for key, recorded := range s.Sites {
 		running.Go(func() {
 			remaining := machinesOf(hosts, key)
-			at, err := t.Sites.Recorded(ctx, recorded)
+			at, err := t.Sites.Holding(ctx, s, key)
+			if t.Forget && errors.Is(err, site.ErrElsewhere) {
+				t.Events.Emit(event.Event{Kind: event.Warning, Message: fmt.Sprintf("%v; forgetting them", err),
+					Hint: fmt.Sprintf("`muster sweep --id %s --yes` on that computer deletes them", s.Stack.ID)})
+				return
+			}
 			if err == nil {
 				remaining, err = run(at, recorded, Deletion{Site: at, StackID: s.Stack.ID, Known: remaining, Hosts: names, Events: t.Events})
 			}
@@ -220,8 +241,7 @@ func (t Stack) forget(ctx context.Context, hosts []state.Host, failed func(host 
 		running.Go(func() error {
 			record := state.Record{Forget: host.Key}
 			for key, what := range host.Registrations {
-				if err := t.Unregister(ctx, what); err != nil && failed(host, key,
-					fault.WithHint(err, "if that server is gone for good, delete the journal once nothing else is listed")) {
+				if err := t.Unregister(ctx, what); err != nil && failed(host, key, err) {
 					record = t.Journal.Edit(host.Key, func(h *state.Host) { h.Machine.Doomed = true })
 				}
 			}

@@ -9,6 +9,7 @@ package local
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -105,11 +106,22 @@ func (r *Registry) dir() string { return filepath.Join(r.root, r.driver.Name) }
 // Identify gives the user as the account, and the registry's folder as the region.
 func (r *Registry) Identify(context.Context) (provider.Identity, error) {
 	owner := "uid-" + strconv.Itoa(os.Getuid())
-	identity := provider.Identity{Account: owner, Region: r.root, Owner: owner}
+	identity := provider.Identity{Account: owner, Region: r.root, Owner: owner, Computer: computer()}
 	if current, err := user.Current(); err == nil && current.Username != "" {
 		identity.Owner = current.Username
 	}
 	return identity, nil
+}
+
+// computer names this computer. Host names repeat, so a digest of its machine id follows, if it has one.
+func computer() string {
+	name, _ := os.Hostname()
+	id, _ := os.ReadFile("/etc/machine-id")
+	if len(id) == 0 {
+		return name
+	}
+	sum := sha256.Sum256(append([]byte("muster "), id...))
+	return fmt.Sprintf("%s (%x)", name, sum[:4])
 }
 
 // Find lists machines and unfinished images.

@@ -1,0 +1,35 @@
+package site
+
+import (
+	"context"
+	"errors"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/provider"
+	"github.com/muster/muster/internal/state"
+)
+
+// ErrElsewhere marks machines that would only seem to be gone, as this computer cannot see them.
+var ErrElsewhere = errors.New("on another computer")
+
+// Holding is Recorded for a caller that takes a machine which is not listed for one that is gone.
+func (p *Pool) Holding(ctx context.Context, s *state.State, key string) (*Site, error) {
+	want := s.Sites[key]
+	at, err := p.Recorded(ctx, want)
+	if want.Identity.Computer == "" || !s.Uses(key) {
+		return at, err
+	}
+	here, hereErr := p.At(ctx, want.Location)
+	if hereErr != nil || here.Identity.Computer == want.Identity.Computer {
+		return at, err
+	}
+	if err == nil {
+		// If the machines show, this computer has only been renamed.
+		if found, err := at.Provider.Find(ctx, provider.Query{StackID: s.Stack.ID}); len(found) > 0 || err != nil {
+			return at, nil
+		}
+	}
+	return nil, fault.WithHint(
+		fault.Usagef("the stack's %s machines are %w: %s", want.Location.Provider, ErrElsewhere, want.Identity.Computer),
+		"run muster there; if that computer is gone for good, `muster down --forget` gives them up")
+}
