@@ -18,6 +18,9 @@ import (
 	"github.com/muster/muster/internal/teardown"
 )
 
+// clockSkew is how far a provider's clock may be ahead of this computer's.
+const clockSkew = 5 * time.Minute
+
 // Change is one thing that Apply will do to a machine.
 type Change struct {
 	Group, Host string
@@ -203,7 +206,13 @@ func (f *Fleet) look(ctx context.Context, plan *Plan) error {
 			}
 		}
 		for _, stray := range teardown.Strays(s, view) {
-			plan.Changes = append(plan.Changes, Change{Group: stray.Group, Text: fmt.Sprintf("delete %s in %s: a stray of an earlier launch", stray, at)})
+			change, why := Change{Group: stray.Group}, "a stray of an earlier launch"
+			if stray.Created.After(at.Settled(s.Sites[key].Touched).Add(clockSkew)) {
+				// No call that this journal knows of made it, so it may well have been set up and used.
+				change.Destroys, why = true, "it is newer than the journal, which may be an old copy"
+			}
+			change.Text = fmt.Sprintf("delete %s in %s: %s", stray, at, why)
+			plan.Changes = append(plan.Changes, change)
 		}
 	}
 	return errors.Join(errs...)

@@ -106,6 +106,24 @@ func TestStraysOfTheStackAloneAreDeleted(t *testing.T) {
 	})
 }
 
+func TestAMachineThatIsNewerThanTheJournalNeedsConsent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, 1)
+		r.mustUp()
+		backup := r.state()
+		time.Sleep(time.Hour)
+		r.group.Count = 2
+		r.mustUp()
+		time.Sleep(settleTime)
+		if err := r.session(t.Context(), func(stack teardown.Stack) error { return stack.Journal.Reset(backup) }); err != nil {
+			t.Fatal(err)
+		}
+		if changes := r.changes(); !slices.ContainsFunc(changes, func(c fleet.Change) bool { return c.Destroys }) {
+			t.Errorf("changes: %+v", changes)
+		}
+	})
+}
+
 func TestAGuardedMachineThatIsReclaimed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, 2)

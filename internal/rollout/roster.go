@@ -129,8 +129,11 @@ func (r *Run) checkLimit() error {
 	}
 	known := r.Journal.State().SortedHosts()
 	var names []string
+	for _, g := range r.groups {
+		names = append(names, g.Name)
+	}
 	for _, h := range r.hosts {
-		known, names = append(known, state.Host{Name: h.name, Group: h.group.Name}), append(names, h.name, h.group.Name)
+		known, names = append(known, state.Host{Name: h.name, Group: h.group.Name}), append(names, h.name)
 	}
 	for i, pattern := range r.Limit {
 		if !slices.ContainsFunc(known, func(h state.Host) bool { return Matches(r.Limit[i:i+1], h.Group, h.Name) }) {
