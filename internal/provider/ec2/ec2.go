@@ -23,6 +23,7 @@ import (
 	"github.com/muster/muster/internal/config"
 	"github.com/muster/muster/internal/connset"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pause"
 	"github.com/muster/muster/internal/provider"
 )
 
@@ -170,16 +171,14 @@ var errNotShown = errors.New("EC2 does not show it yet")
 // errNotShown, a NotFound, or one of the codes.
 func (p *Provider) settle(ctx context.Context, call func() error, codes ...string) error {
 	deadline := time.Now().Add(p.location.SettleTime)
-	for pause := 25 * time.Millisecond; ; pause = min(2*pause, 2*time.Second) {
+	for delay := 25 * time.Millisecond; ; delay = min(2*delay, 2*time.Second) {
 		last := time.Now().After(deadline)
 		err := call()
 		if last || !errors.Is(err, errNotShown) && !notFound(err) && !hasCode(err, codes...) {
 			return err
 		}
-		select {
-		case <-time.After(min(pause, time.Until(deadline))):
-		case <-ctx.Done():
-			return context.Cause(ctx)
+		if err := pause.For(ctx, min(delay, time.Until(deadline))); err != nil {
+			return err
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/api/compute/v1"
 
+	"github.com/muster/muster/internal/pause"
 	"github.com/muster/muster/internal/provider"
 )
 
@@ -106,11 +107,9 @@ func (p *Provider) readOperation(ctx context.Context, operation *compute.Operati
 
 // await returns an operation once it is DONE. A single wait may return before that.
 func (p *Provider) await(ctx context.Context, operation *compute.Operation) (*compute.Operation, error) {
-	for pause := time.Duration(0); operation.Status != "DONE"; pause = min(2*pause+50*time.Millisecond, 2*time.Second) {
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
+	for delay := time.Duration(0); operation.Status != "DONE"; delay = min(2*delay+50*time.Millisecond, 2*time.Second) {
+		if err := pause.For(ctx, delay); err != nil {
+			return nil, err
 		}
 		wait := p.compute.GlobalOperations.Wait(p.project, operation.Name).Context(ctx).Do
 		if operation.Zone != "" {
