@@ -13,6 +13,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/muster/muster/internal/testhost"
 )
 
 func start(t *testing.T, dir, script string, stdout io.Writer, scratch string) *Process {
@@ -24,15 +26,6 @@ func start(t *testing.T, dir, script string, stdout io.Writer, scratch string) *
 		t.Fatal(err)
 	}
 	return p
-}
-
-func eventually(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting for %s", what)
-		}
-	}
 }
 
 func exists(dir, name string) func() bool {
@@ -70,7 +63,7 @@ func TestADaemonNeitherHoldsUpNorDies(t *testing.T) {
 	if err := os.WriteFile(filepath.Join(dir, "go"), nil, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	eventually(t, "the daemon to print and go on", exists(dir, "alive"))
+	testhost.Eventually(t, "the daemon to print and go on", exists(dir, "alive"))
 }
 
 const family = `(trap 'touch ended; exit' TERM; touch started; while :; do sleep 0.05; done) & wait`
@@ -79,7 +72,7 @@ func TestCancellingEndsTheChildrenToo(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	p := start(t, dir, family, io.Discard, "")
-	eventually(t, "the start", exists(dir, "started"))
+	testhost.Eventually(t, "the start", exists(dir, "started"))
 	if _, err := exec.LookPath("ps"); err == nil && !strings.Contains(p.Describe(t.Context()), "touch started") {
 		t.Errorf("it is described as %q", p.Describe(t.Context()))
 	}
@@ -95,12 +88,12 @@ func TestItDiesWithItsParent(t *testing.T) {
 	t.Parallel()
 	dir, scratch := t.TempDir(), t.TempDir()
 	p := start(t, dir, family, io.Discard, scratch)
-	eventually(t, "the start", exists(dir, "started"))
+	testhost.Eventually(t, "the start", exists(dir, "started"))
 	p.group.lifeline.Close() // as the kernel does for a process that is killed
 	if status, _ := p.Wait(t.Context()); status != 143 || exists(scratch, ".")() {
 		t.Errorf("got status %d; scratch left: %v", status, exists(scratch, ".")())
 	}
-	eventually(t, "the child's end", exists(dir, "ended"))
+	testhost.Eventually(t, "the child's end", exists(dir, "ended"))
 }
 
 type fullDisk struct{}

@@ -47,15 +47,6 @@ func overSSH(t *testing.T, h *testhost.Host, command string) string {
 	return strings.TrimSpace(string(out))
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("never happened: %s", what)
-		}
-	}
-}
-
 func want(t *testing.T, got, want string) {
 	t.Helper()
 	if got != want {
@@ -96,7 +87,7 @@ func TestRebootKeepsOnlyTheDisk(t *testing.T) {
 	}
 	overSSH(t, h, "sudo shutdown -r +5 && test -e /run/systemd/shutdown/scheduled")
 	_, _ = h.Exec("systemctl reboot")
-	eventually(t, "a second boot", func() bool {
+	testhost.Eventually(t, "a second boot", func() bool {
 		_, err := h.Exec(`[ "$BOOT" = 2 ]; [ -s /run/sshd.pid ]`)
 		return err == nil
 	})
@@ -136,7 +127,7 @@ func TestRestartReadsTheConfiguration(t *testing.T) {
 	h.Port = 2200
 	want(t, overSSH(t, h, "systemctl is-active ssh"), "active")
 	h.MustExec(t, "new_host_key; systemctl reload ssh")
-	eventually(t, "the new key is served", func() bool {
+	testhost.Eventually(t, "the new key is served", func() bool {
 		client, err := dial(h, h.Addr())
 		return err == nil && client.Close() == nil
 	})
@@ -197,7 +188,7 @@ func TestHostDiesWithItsProcess(t *testing.T) {
 	want(t, line, "up\n")
 	_ = cmd.Process.Kill()
 	_ = cmd.Wait()
-	eventually(t, "sshd is gone", func() bool {
+	testhost.Eventually(t, "sshd is gone", func() bool {
 		conn, err := net.Dial("tcp", address+":22")
 		if err == nil {
 			conn.Close()

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"golang.org/x/crypto/ssh"
 )
@@ -113,4 +114,14 @@ func writeKey(file string) (Key, error) {
 	}
 	line := ssh.MarshalAuthorizedKey(signer.PublicKey())
 	return Key{File: file, Signer: signer, AuthorizedKey: strings.TrimSpace(string(line))}, os.WriteFile(file+".pub", line, 0o644)
+}
+
+// Eventually waits for a condition, with patience enough for a loaded computer.
+func Eventually(t testing.TB, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting: %s", what)
+		}
+	}
 }

@@ -20,7 +20,7 @@ import (
 func (r *rig) run(user string, machine provider.Resource, hostKey ssh.PublicKey, command string) string {
 	r.t.Helper()
 	var client *ssh.Client
-	eventually(r.t, "a login", func() bool {
+	testhost.Eventually(r.t, "a login", func() bool {
 		client, _ = ssh.Dial("tcp", net.JoinHostPort(machine.Address, "22"), &ssh.ClientConfig{
 			User: user, Auth: []ssh.AuthMethod{ssh.PublicKeys(r.key.Signer)}, HostKeyCallback: ssh.FixedHostKey(hostKey),
 		})
@@ -66,7 +66,7 @@ func TestWithoutCloudInitTheConsoleGivesTheHostKey(t *testing.T) {
 	r.request.Group.UserData.Text = "role = web"
 	machine := r.launch()
 	var keys []string
-	eventually(t, "the host keys", func() bool {
+	testhost.Eventually(t, "the host keys", func() bool {
 		var err error
 		keys, err = r.HostKeys(t.Context(), machine)
 		r.must(err)
@@ -99,7 +99,7 @@ func TestSessionManager(t *testing.T) {
 		defer stream.Close()
 		return bufio.NewReader(io.LimitReader(stream, 255)).ReadString('\n')
 	}
-	eventually(t, "sshd's banner", func() bool {
+	testhost.Eventually(t, "sshd's banner", func() bool {
 		banner, _ := readLine(22)
 		return strings.HasPrefix(banner, "SSH-2.0-")
 	})

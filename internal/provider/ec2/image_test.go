@@ -10,13 +10,14 @@ import (
 	"github.com/muster/muster/internal/provider"
 	"github.com/muster/muster/internal/provider/ec2"
 	"github.com/muster/muster/internal/provider/ec2/ec2test"
+	"github.com/muster/muster/internal/testhost"
 )
 
 func (r *rig) bake(source provider.Resource, name string) provider.Image {
 	r.t.Helper()
 	image, err := r.CreateImage(r.t.Context(), source, config.Image{Name: name, Tags: map[string]string{"Team": "shop"}})
 	r.must(err)
-	eventually(r.t, "the image", func() bool {
+	testhost.Eventually(r.t, "the image", func() bool {
 		image, err = r.ImageStatus(r.t.Context(), image)
 		r.must(err)
 		return image.Ready
@@ -81,7 +82,7 @@ func TestAFailedImageSaysWhyAndGoesWithItsStack(t *testing.T) {
 	r.cloud.FailNextImage("the snapshot failed")
 	image, err := r.CreateImage(t.Context(), r.launch(), config.Image{Name: "shop-web"})
 	r.must(err)
-	eventually(t, "the failure", func() bool {
+	testhost.Eventually(t, "the failure", func() bool {
 		_, err = r.ImageStatus(t.Context(), image)
 		return err != nil
 	})

@@ -14,6 +14,7 @@ import (
 	"github.com/muster/muster/internal/provider"
 	"github.com/muster/muster/internal/provider/ec2"
 	"github.com/muster/muster/internal/provider/ec2/ec2test"
+	"github.com/muster/muster/internal/testhost"
 )
 
 func TestEachFormOfImage(t *testing.T) {
@@ -85,7 +86,7 @@ func TestPrepareMakesNothingTwiceDespiteLostRepliesAndLag(t *testing.T) {
 	if left, rules := r.cloud.Left(), r.cloud.Rules(); len(left) != 2 || len(rules) != 1 {
 		t.Fatalf("made %v with %v", left, rules)
 	}
-	eventually(t, "the new expiry", func() bool {
+	testhost.Eventually(t, "the new expiry", func() bool {
 		return !slices.ContainsFunc(r.find(), func(found provider.Resource) bool { return !found.Expires.Equal(r.request.Expires) })
 	})
 	r.tearDown()

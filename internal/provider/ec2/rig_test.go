@@ -86,7 +86,7 @@ func (r *rig) launch() provider.Resource {
 
 func (r *rig) create(launcher provider.Launcher, order provider.Order) (machines []provider.Resource) {
 	r.t.Helper()
-	eventually(r.t, "the launch", func() bool {
+	testhost.Eventually(r.t, "the launch", func() bool {
 		var err error
 		if machines, err = launcher.Create(r.t.Context(), order); provider.ClassOf(err) == provider.NotYetKnown {
 			return false
@@ -106,7 +106,7 @@ func (r *rig) find() []provider.Resource {
 
 func (r *rig) await(machine provider.Resource, state provider.State) provider.Resource {
 	r.t.Helper()
-	eventually(r.t, machine.ID+" to be "+string(state), func() bool {
+	testhost.Eventually(r.t, machine.ID+" to be "+string(state), func() bool {
 		for _, found := range r.find() {
 			if found.ID == machine.ID {
 				machine = found
@@ -121,7 +121,7 @@ func (r *rig) await(machine provider.Resource, state provider.State) provider.Re
 // tearDown deletes until Find lists nothing, and then wants the account to hold exactly what is kept.
 func (r *rig) tearDown(kept ...string) {
 	r.t.Helper()
-	eventually(r.t, "the teardown", func() bool {
+	testhost.Eventually(r.t, "the teardown", func() bool {
 		left := slices.DeleteFunc(r.find(), func(found provider.Resource) bool { return found.State == provider.Gone })
 		if err := r.Delete(r.t.Context(), left); err != nil && provider.ClassOf(err) != provider.Transient {
 			r.t.Fatal(err)
@@ -131,14 +131,5 @@ func (r *rig) tearDown(kept ...string) {
 	slices.Sort(kept)
 	if left := r.cloud.Left(); !slices.Equal(left, kept) {
 		r.t.Errorf("the account holds %v, want %v", left, kept)
-	}
-}
-
-func eventually(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(25 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting for %s", what)
-		}
 	}
 }
