@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/muster/muster/internal/shell"
 )
 
 var (
@@ -30,7 +32,7 @@ func TimerScript(expires time.Time) string {
 func TimerRemovalScript() string { return timerRemove }
 
 func assign(name, value string) string {
-	return name + "='" + strings.ReplaceAll(value, "'", `'\''`) + "'\n"
+	return name + "=" + shell.Quote(value) + "\n"
 }
 
 // body drops a script's comments and blank lines, since user data has little room.

@@ -128,7 +128,7 @@ func TestWhatCannotBeMergedIsRefused(t *testing.T) {
 }
 
 func TestTheLoginUserIsMadeOnlyIfNobodyElseMakesIt(t *testing.T) {
-	const made, byScript = `{"name":"deploy"`, "user='deploy'"
+	const made, byScript = `{"name":"deploy"`, "user=deploy"
 	for name, c := range map[string]struct {
 		user, want, unwanted string
 		never                bool

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/muster/muster/internal/shell"
 )
 
 // AnsibleText returns the JSON of text, marked where need be so that Ansible never reads it as a template.
@@ -63,7 +65,7 @@ func hostVariables(alias string, host Host, configPath string) variables {
 	vars := variables{
 		// Playbooks read ansible_host as the address. Its older twin wins as the name to dial.
 		"ansible_ssh_host":        AnsibleText(uniqueAlias(alias, host)),
-		"ansible_ssh_common_args": AnsibleText("-F '" + strings.ReplaceAll(configPath, "'", `'"'"'`) + "'"),
+		"ansible_ssh_common_args": AnsibleText("-F " + shell.Quote(configPath)),
 	}
 	for name, keyword := range map[string]string{"ansible_host": "HostName", "ansible_user": "User"} {
 		if value := host.Option(keyword); value != "" {
