@@ -84,6 +84,8 @@ func TestRunTakesPasswordsFromAFileAndTheEnvironment(t *testing.T) {
 	host, w := hostAndUser(t, passwordHost)
 	w.Write("password", "correct horse\n")
 	w.Setenv("MUSTER_SUDO_PASSWORD=correct horse")
+	w.Write("notes", "correct horse\nchanged in May\n")
+	w.Run("wait", host.Login("admin"), "--password-file", "notes").Want(2, "notes has more than one line")
 	w.Run("run", host.Login("admin"), "--password-file", "password", "--sudo", "--", `echo "$(id -un) says correct" horse`).
 		Want(0, "| root says ***\n")
 }

@@ -156,7 +156,11 @@ func (s *secretFlags) value(ctx context.Context, console *ui.Console) (string, e
 	case s.ask:
 		return console.AskSecret(ctx, "Enter "+s.what+":")
 	case s.file != "":
-		return secret.NewSet().Resolve(ctx, "--"+s.name+"-file", config.Secret{File: s.file}, "")
+		text, err := secret.NewSet().Resolve(ctx, "--"+s.name+"-file", config.Secret{File: s.file}, "")
+		if err == nil && strings.Contains(text, "\n") {
+			return "", fault.WithHint(fault.Usagef("--%s-file: %s has more than one line", s.name, s.file), "it must hold only "+s.what)
+		}
+		return text, err
 	}
 	return os.Getenv(variable), nil
 }

@@ -210,3 +210,14 @@ func BenchmarkWriter(b *testing.B) {
 		})
 	}
 }
+
+func TestAnEditorsAdditionsAreNoPartOfASecret(t *testing.T) {
+	for saved, want := range map[string]string{
+		"pw\r": "pw", "pw\n\n  \n": "pw", "\xff\xfep\x00w\x00\r\x00\n\x00": "pw", " pw \n": " pw ", "p\xe4ss\n": "p\xe4ss",
+		"one\r\ntwo\r\n\r\n": "one\r\ntwo\r\n", "\xff\xfe\x01\x02": "\xff\xfe\x01\x02", "\x80\x81\r": "\x80\x81\r",
+	} {
+		if got := tidy(saved); got != want {
+			t.Errorf("%q: got %q, want %q", saved, got, want)
+		}
+	}
+}

@@ -14,22 +14,23 @@ import (
 	"github.com/muster/muster/internal/config"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/process"
+	"github.com/muster/muster/internal/source"
 )
 
 const maxSize = 1 << 20
 
 var errTooLarge = errors.New("it is larger than 1 MiB")
 
-func read(ctx context.Context, name string, source config.Secret, dir string) (string, error) {
+func read(ctx context.Context, name string, from config.Secret, dir string) (string, error) {
 	switch {
-	case source.Value != nil:
-		return *source.Value, nil
-	case source.File != "":
-		return readFile(source.File)
-	case source.Command != "":
-		return readCommand(ctx, source.Command, dir)
-	case source.Env != "":
-		name = source.Env
+	case from.Value != nil:
+		return *from.Value, nil
+	case from.File != "":
+		return readFile(from.File)
+	case from.Command != "":
+		return readCommand(ctx, from.Command, dir)
+	case from.Env != "":
+		name = from.Env
 	}
 	value, set := os.LookupEnv(name)
 	if !set {
@@ -75,8 +76,14 @@ func readCommand(ctx context.Context, command, dir string) (string, error) {
 	return tidy(stdout.data.String()), nil
 }
 
-// tidy drops what an editor or echo adds: a BOM and the last line end.
+// tidy drops what an editor or echo adds: a BOM and the last line end. One line of text, such as
+// a password, may also be in UTF-16 and have blank lines after it.
 func tidy(value string) string {
+	if text, err := source.Decode("", []byte(value)); err == nil {
+		if line, rest, found := strings.Cut(text, "\n"); found && strings.TrimSpace(rest) == "" {
+			return line
+		}
+	}
 	value = strings.TrimPrefix(value, "\ufeff")
 	if line, found := strings.CutSuffix(value, "\n"); found {
 		return strings.TrimSuffix(line, "\r")
