@@ -88,6 +88,7 @@ func TestRefusals(t *testing.T) {
 		{with(`"ansible_connection": "local"`), "", `ansible_connection is "local"`},
 		{with(`"ansible_ssh_user": "{{ x | lower }}"`), "", "ansible_ssh_user is a template"},
 		{with(`"ansible_user": "{{ ansible_user }}{{ ansible_user }}"`), "", "ansible_user is a template"},
+		{with(`"ansible_user": "admin  # checked"`), "", "with a comment in it"},
 		{with(`"ansible_port": 70000`), "", "not a port"},
 		{with(`"ansible_host": "-oProxyCommand=x"`), "", "not a host's name"},
 		{with(`"ansible_ssh_args": "-o 'a"`), "", "never closed"},

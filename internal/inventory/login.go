@@ -127,6 +127,10 @@ func (e *entry) host() (Host, error) {
 	if login.Host == "" || login.Host[0] == '-' || strings.ContainsFunc(login.Host, func(r rune) bool { return r <= ' ' }) {
 		return Host{}, fault.Usagef("inventory host %q: %q is not a host's name or address", e.name, login.Host)
 	}
+	if strings.Contains(login.User, " #") || strings.Contains(login.User, " ;") {
+		return refuse("ansible_user", fmt.Sprintf("is %q, with a comment in it", login.User),
+			"under [GROUP:vars], Ansible takes the whole rest of a line as the value; give the comment a line of its own")
+	}
 	if text := get("ansible_port"); text != "" {
 		port, err := strconv.ParseUint(strings.TrimSpace(text), 10, 16)
 		if login.Port = int(port); err != nil || port == 0 {

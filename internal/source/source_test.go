@@ -22,3 +22,22 @@ func TestNearest(t *testing.T) {
 		}
 	}
 }
+
+func TestPastedNamesWhatCannotBeSeen(t *testing.T) {
+	for _, c := range []struct{ path, text, want string }{
+		{"a.yaml", "name:\u00a0shop\n# a\n# b\ngroups:", "line 1 has a no-break"},
+		{"a.pkr.hcl", "\n\n\ninline = [<<-EOT \n", "line 4 has a space after the start of a heredoc"},
+	} {
+		if got := (&File{Path: c.path, Text: c.text}).Pasted(4); !strings.Contains(got, c.want) {
+			t.Errorf("%q: got %q, want %q", c.text, got, c.want)
+		}
+	}
+}
+
+func TestUnixScript(t *testing.T) {
+	for saved, want := range map[string]string{"\ufeff#!a\r\nb\r\n": "#!a\nb\n", "#!a\nb\r\n": "#!a\nb\r\n", "#!a\r\n\x00\r\n": "#!a\r\n\x00\r\n"} {
+		if got := UnixScript(saved); got != want {
+			t.Errorf("%q: got %q, want %q", saved, got, want)
+		}
+	}
+}

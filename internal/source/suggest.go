@@ -60,15 +60,22 @@ func distance(a, b string) int {
 
 // Pasted returns the end of a message about bad syntax at a line, if it or one just above bears the marks of a copy from elsewhere.
 func (f *File) Pasted(number int) string {
+	const oddSpace = "; line %d has a no-break or invisible space, as copied from a web page, so type it again"
 	for i := number; i > max(0, number-3); i-- {
 		switch line := strings.TrimLeft(f.Line(i), " \t"); {
+		case strings.HasSuffix(f.Path, ".hcl") && strings.Contains(line, "<<") && line != strings.TrimRight(line, " \t"):
+			return fmt.Sprintf("; line %d has a space after the start of a heredoc, so remove it", i)
 		case strings.HasPrefix(line, "```"):
 			return fmt.Sprintf("; line %d is a Markdown fence, so remove it", i)
 		case strings.HasPrefix(line, "//") && !strings.HasSuffix(f.Path, ".hcl"):
 			return fmt.Sprintf("; line %d is a // comment, which neither JSON nor YAML has", i)
 		case strings.ContainsAny(line, "\u00a0\u200b\ufeff"):
-			return fmt.Sprintf("; line %d has a no-break or invisible space, as copied from a web page, so type it again", i)
+			return fmt.Sprintf(oddSpace, i)
 		}
+	}
+	// After a key it hides the key from YAML, which may stumble only much later.
+	if offset := strings.Index(f.Text, ":\u00a0"); offset >= 0 && f.PositionOf(offset).Line < number {
+		return fmt.Sprintf(oddSpace, f.PositionOf(offset).Line)
 	}
 	return ""
 }

@@ -108,3 +108,12 @@ func Resolve(dir, path string) (string, error) {
 	}
 	return filepath.Join(dir, path), nil
 }
+
+// UnixScript undoes what an editor on Windows does to a first-boot script. Binary data in it stays whole.
+func UnixScript(script string) string {
+	script = strings.TrimPrefix(script, "\ufeff")
+	if first, _, _ := strings.Cut(script, "\n"); strings.HasSuffix(first, "\r") && !strings.Contains(script, "\x00") {
+		return strings.ReplaceAll(script, "\r\n", "\n")
+	}
+	return script
+}

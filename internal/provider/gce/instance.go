@@ -14,6 +14,7 @@ import (
 	"github.com/muster/muster/internal/config"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/provider"
+	"github.com/muster/muster/internal/source"
 )
 
 const maxMetadataValue, maxMetadata = 256 << 10, 512 << 10
@@ -96,7 +97,7 @@ func (l *launcher) metadata(scope config.Scope) (map[string]string, error) {
 		}
 	}
 	if script, ok := metadata["startup-script"]; ok {
-		metadata["startup-script"] = unixScript(script)
+		metadata["startup-script"] = source.UnixScript(script)
 	}
 	if l.settings.OSLogin != nil {
 		metadata["enable-oslogin"] = strings.ToUpper(fmt.Sprint(l.osLogin))
@@ -127,15 +128,6 @@ func checkMetadata(metadata map[string]string) error {
 		return fault.WithHint(fault.Usagef("the metadata has %d bytes in all, and Google takes 512 KiB", total), hint)
 	}
 	return nil
-}
-
-// unixScript undoes what an editor on Windows does to a script.
-func unixScript(script string) string {
-	script = strings.TrimPrefix(script, "\ufeff")
-	if first, _, _ := strings.Cut(script, "\n"); strings.HasSuffix(first, "\r") {
-		return strings.ReplaceAll(script, "\r\n", "\n")
-	}
-	return script
 }
 
 // bareKey drops a public key's comment.
