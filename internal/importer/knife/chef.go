@@ -3,12 +3,15 @@ package knife
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
+	"io/fs"
 	"os"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
 
+	"github.com/muster/muster/internal/chefprofile"
 	"github.com/muster/muster/internal/config"
 	"github.com/muster/muster/internal/importer/draft"
 	"github.com/muster/muster/internal/source"
@@ -47,8 +50,9 @@ func (c *converter) bootstrap(chef draft.Map) {
 func (c *converter) server(chef draft.Map) {
 	server := cmp.Or(c.last("--server-url"), c.setting("chef_server_url"))
 	if server == "" {
-		var err error
-		if server, err = credentialsServer(c.last("--profile")); err != nil {
+		// A profile may exist only where the file will run.
+		profile, err := chefprofile.Read(c.last("--profile"))
+		if server = profile.Server; err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, chefprofile.ErrNoProfile) {
 			c.refuse("%w", err)
 		}
 	}

@@ -1,15 +1,11 @@
 package knife
 
 import (
-	"cmp"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 
-	"github.com/BurntSushi/toml"
-
-	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/source"
 )
 
@@ -67,25 +63,4 @@ func (c *converter) readConfig(path string) error {
 		}
 	}
 	return nil
-}
-
-// credentialsServer returns the server of a profile in ~/.chef/credentials, which the chef step reads by itself.
-func credentialsServer(profile string) (string, error) {
-	home, _ := os.UserHomeDir()
-	path := filepath.Join(home, ".chef", "credentials")
-	if _, err := os.Stat(path); err != nil {
-		return "", nil
-	}
-	text, err := source.ReadText(path)
-	if err != nil {
-		return "", err
-	}
-	var profiles map[string]struct {
-		Server string `toml:"chef_server_url"`
-	}
-	if _, err := toml.Decode(text, &profiles); err != nil {
-		return "", fault.Usagef("%s: %w", path, err)
-	}
-	chosen, _ := source.ReadText(filepath.Join(home, ".chef", "context"))
-	return profiles[cmp.Or(profile, os.Getenv("CHEF_PROFILE"), strings.TrimSpace(chosen), "default")].Server, nil
 }
