@@ -87,6 +87,9 @@ func (p *pass) open(ctx context.Context, groups []*config.Group, finale map[stri
 	if !p.temporary() || o.KeepFailed {
 		options.SSHCommand = func(host string) string { return p.command("ssh", host) }
 	}
+	if !p.temporary() {
+		options.UpCommand = func(args ...string) string { return p.command("up", args...) }
+	}
 	if p.run, err = rollout.New(ctx, options); err != nil {
 		return err
 	}

@@ -312,3 +312,12 @@ func TestFollowingLogs(t *testing.T) {
 	<-ended
 	follower.wantSeen(event.Output, "web-1: one\n")
 }
+
+func TestTheWayOnFromAnUnknownOutcomeNamesTheFileAndTheHost(t *testing.T) {
+	p := newProject(t, "groups: {web: {sandbox: {}, steps: [{run: 'true'}, {run: 'reboot; sleep 600'}]}}")
+	_, err := p.up(engine.UpOptions{})
+	// Without --limit, the step would run a second time on the hosts where it is done.
+	if want := "muster.yaml --limit web-1 --from 2`"; !strings.Contains(fault.Hint(err), want) {
+		t.Errorf("got %v, with the hint %q", err, fault.Hint(err))
+	}
+}

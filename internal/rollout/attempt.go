@@ -8,7 +8,6 @@ import (
 	"io"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -123,7 +122,7 @@ func (a *attempt) end() error {
 		return err
 	}
 	err = a.h.stepError(a.record.Title, err)
-	if a.record.Outcome == state.Unknown && !strings.Contains(fault.Hint(err), "--from") {
+	if a.record.Outcome == state.Unknown {
 		return a.h.unknownHint(err, a.record.Index)
 	}
 	if a.adviser != nil {

@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/muster/muster/internal/event"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/provider"
-	"github.com/muster/muster/internal/shell"
 	"github.com/muster/muster/internal/site"
 	"github.com/muster/muster/internal/state"
 )
@@ -103,11 +103,11 @@ func (h *host) stepError(title string, err error) error {
 
 // unknownHint says how to go on after a step that may or may not have run.
 func (h *host) unknownHint(err error, index int) error {
-	if h.r.Journal.Stack().Purpose != state.PurposeUp || len(h.group.Steps) == 0 {
+	if h.r.UpCommand == nil || len(h.group.Steps) == 0 {
 		return err
 	}
 	index = min(index, len(h.group.Steps)-1)
-	hint := fmt.Sprintf("check the host, then run the step again with `muster up --limit %s --from %d`", shell.Quote(h.name), index+1)
+	hint := "check the host, then run the step again with `" + h.r.UpCommand("--limit", h.name, "--from", strconv.Itoa(index+1)) + "`"
 	if index+1 < len(h.group.Steps) {
 		hint += fmt.Sprintf(", or count it as done with --from %d", index+2)
 	}

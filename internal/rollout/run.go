@@ -47,6 +47,8 @@ type Options struct {
 	Parallel int
 	// SSHCommand returns the command that reaches a host. It is nil if failed machines do not stay.
 	SSHCommand func(host string) string
+	// UpCommand returns the command that resumes the stack. It is nil if the stack cannot be resumed.
+	UpCommand func(args ...string) string
 	// Finale is what follows the steps in some groups, by their names.
 	Finale map[string]Finale
 }

@@ -184,7 +184,7 @@ func TestALocalStepThatWasCutOffIsUnknown(t *testing.T) {
 	if err := b.Run(text); !errors.Is(err, steptest.ErrKilled) || !h.Record.Revive() {
 		t.Fatalf("got %v", err)
 	}
-	if err := b.Run(text); !errors.Is(err, fault.ErrOutcomeUnknown) || !strings.Contains(fault.Hint(err), "--from") {
+	if err := b.Run(text); !errors.Is(err, fault.ErrOutcomeUnknown) {
 		t.Errorf("got %v", err)
 	}
 }

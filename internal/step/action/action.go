@@ -113,13 +113,9 @@ func New(env Env, step config.Step, title string, target *Target) (*Action, erro
 	}
 	a.inherited = a.Progress.Job != nil
 	if a.Progress.Local {
-		return nil, fault.WithHint(fmt.Errorf("muster was ended while this step ran on this computer, so %w", fault.ErrOutcomeUnknown), a.rerunHint())
+		return nil, fmt.Errorf("muster was ended while this step ran on this computer, so %w", fault.ErrOutcomeUnknown)
 	}
 	return a, nil
-}
-
-func (a *Action) rerunHint() string {
-	return fmt.Sprintf("see what it did; to run it again, use up --from %q", a.Title)
 }
 
 // Checkpoint stores the progress.
@@ -158,9 +154,6 @@ func (a *Action) advance(next Progress) {
 func (a *Action) Finish(ctx context.Context, outcome error) error {
 	if outcome != nil && a.inherited {
 		outcome = Unsettled(outcome)
-	}
-	if errors.Is(outcome, fault.ErrOutcomeUnknown) && fault.Hint(outcome) == "" {
-		outcome = fault.WithHint(outcome, a.rerunHint())
 	}
 	outcome = a.Env.Secrets.MaskError(outcome)
 	if errors.Is(outcome, ErrUnsettled) {
