@@ -14,6 +14,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pause"
 	"github.com/muster/muster/internal/provider"
 )
 
@@ -238,11 +239,9 @@ func (m machine) remove(lock *flock.Flock) error {
 
 // until polls, quickly at first.
 func until(ctx context.Context, done func() bool) error {
-	for pause := time.Millisecond; !done(); pause = min(pause+pause/4, 50*time.Millisecond) {
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(pause):
+	for delay := time.Millisecond; !done(); delay = min(delay+delay/4, 50*time.Millisecond) {
+		if err := pause.For(ctx, delay); err != nil {
+			return err
 		}
 	}
 	return nil

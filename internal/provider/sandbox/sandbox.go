@@ -16,6 +16,7 @@ import (
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/provider"
 	"github.com/muster/muster/internal/provider/local"
+	"github.com/muster/muster/internal/source"
 )
 
 const name = "sandbox"
@@ -60,7 +61,7 @@ func (p Provider) Prepare(_ context.Context, request provider.Request) (provider
 		}
 		return spec{
 			Hostname: local.Hostname(machine.Name), HostKeys: order.HostKeys, AuthorizedKeys: request.PublicKeys,
-			Ports: append([]int{22}, request.Ports...), UserData: unixScript(group.UserData.Text),
+			Ports: append([]int{22}, request.Ports...), UserData: []byte(source.UnixScript(group.UserData.Text)),
 			Image: group.Sandbox.Image, Private: append(homes(), p.Root()),
 		}, nil
 	}
@@ -68,7 +69,7 @@ func (p Provider) Prepare(_ context.Context, request provider.Request) (provider
 }
 
 func checkGroup(group *config.Group) error {
-	userData, image := string(unixScript(group.UserData.Text)), group.Sandbox.Image
+	userData, image := source.UnixScript(group.UserData.Text), group.Sandbox.Image
 	for _, start := range []string{"#cloud-", "#include", "## template:", "#part-handler", "Content-Type:", "MIME-Version:", "\x1f\x8b"} {
 		if strings.HasPrefix(strings.TrimSpace(userData), start) {
 			line, _, _ := strings.Cut(strings.TrimSpace(userData), "\n")
@@ -83,13 +84,4 @@ func checkGroup(group *config.Group) error {
 		return fault.WithHint(fmt.Errorf("%s is not an image of a sandbox", image), "sandbox.image takes the file that `muster bake` made of a sandbox group")
 	}
 	return nil
-}
-
-// unixScript undoes what an editor on Windows adds. A script with binary data in it is left alone.
-func unixScript(text string) []byte {
-	text = strings.TrimPrefix(text, "\ufeff")
-	if first, _, _ := strings.Cut(text, "\n"); strings.HasSuffix(first, "\r") && !strings.Contains(text, "\x00") {
-		text = strings.ReplaceAll(text, "\r\n", "\n")
-	}
-	return []byte(text)
 }
