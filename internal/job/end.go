@@ -23,7 +23,12 @@ const (
 // End ends the job's whole session with all its descendants, and returns once they are gone. Unless
 // forced, it gives ErrDenied and ends none if it may not end all.
 func (j *Job) End(ctx context.Context, sh *shell.Shell, force bool) error {
-	if j.state.bootID != sh.BootID || j.state.pid == "-" {
+	for j.state.group == "" && !j.Exited() {
+		if err := j.round(ctx, sh, quickestLook); err != nil {
+			return err
+		}
+	}
+	if j.state.bootID != sh.BootID || j.state.group == "" {
 		return nil
 	}
 	signal, mode, found := "TERM", "all", ""
@@ -33,7 +38,7 @@ func (j *Job) End(ctx context.Context, sh *shell.Shell, force bool) error {
 	for began, pause := time.Now(), 10*time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
 		reply, err := sh.Call(ctx, shell.Request{
 			Libraries: []*shell.Library{processesLibrary},
-			Command:   shell.Join(append([]string{"m_signal", signal, mode, j.state.pid}, strings.Fields(found)...)...),
+			Command:   shell.Join(append([]string{"m_signal", signal, mode, j.state.group}, strings.Fields(found)...)...),
 		})
 		if err != nil {
 			return err
@@ -71,8 +76,8 @@ func (j *Job) Exited() bool { return j.state.over || j.state.exit >= 0 }
 func (j *Job) Processes(ctx context.Context, sh *shell.Shell) (string, error) {
 	list := shell.NewTail(4096)
 	_, err := sh.Call(ctx, shell.Request{
-		Libraries: []*shell.Library{library, processesLibrary},
-		Command:   shell.Join("m_show", j.state.pid),
+		Libraries: []*shell.Library{processesLibrary},
+		Command:   shell.Join("m_show", j.state.group),
 		Parts:     []io.Writer{list},
 	})
 	return strings.TrimSpace(strings.ReplaceAll(list.String(), j.Ticket.path()+".sh", "(the script)")), err

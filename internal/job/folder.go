@@ -19,13 +19,15 @@ var (
 	jobScript string
 	//go:embed processes.sh
 	processesScript string
-	//go:embed wrapper.sh
-	wrapperScript string
+	//go:embed folder.sh
+	folderScript string
+	//go:embed runner.sh
+	runnerScript string
 	//go:embed deliver.sh
 	deliverScript string
 
 	library = shell.NewLibrary(func() string {
-		return jobScript + "m_wrapper=" + shell.Quote(shell.Compact(wrapperScript)) + "\n"
+		return folderScript + jobScript + "m_runner_script=" + shell.Quote(shell.Compact(runnerScript)) + "\n"
 	})
 	processesLibrary = shell.NewLibrary(func() string { return processesScript })
 )

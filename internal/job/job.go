@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -69,8 +70,9 @@ type Job struct {
 	// claimed means that the job is known to have been started.
 	claimed bool
 	// behind means that the last round left output waiting.
-	behind    bool
-	collected bool
+	behind     bool
+	collected  bool
+	outputLost bool
 
 	began, lastOutput, exitSeen time.Time
 	nextSilence                 time.Duration
@@ -78,10 +80,11 @@ type Job struct {
 
 // state is the host's account of a job.
 type state struct {
-	over, full bool
+	over bool
 	// exit is -1 until the command has ended.
-	exit        int
-	pid, bootID string
+	exit int
+	// group is the id of its process group and session, or "" until it has one.
+	group, bootID string
 }
 
 // New returns the Job of a ticket.
@@ -191,7 +194,7 @@ func (j *Job) round(ctx context.Context, sh *shell.Shell, look time.Duration) er
 func (j *Job) prepareAttach(ctx context.Context, sh *shell.Shell, request *shell.Request) error {
 	path, exports := j.Ticket.path(), j.exports
 	attach := shell.Join("m_attach", path, strconv.FormatInt(j.out.Count, 10), strconv.FormatInt(j.err.Count, 10))
-	if !j.claimed {
+	if !j.claimed && j.out.Count+j.err.Count == 0 {
 		if j.AgentSocket != "" {
 			exports += " SSH_AUTH_SOCK=" + shell.Quote(j.Ticket.Folder+"/agent")
 		}
@@ -203,8 +206,8 @@ func (j *Job) prepareAttach(ctx context.Context, sh *shell.Shell, request *shell
 		if j.Gate.Command != "" {
 			gate, request.Libraries = j.Gate.Command, append(request.Libraries, j.Gate.Library)
 		}
-		words := append([]string{"m_start", path, j.Ticket.BootID, gate, format, exports, j.spec.Dir}, j.spec.interpreter()...)
-		attach = shell.Join(append(append(words, path+".sh"), j.spec.Args...)...) + " && " + attach
+		run := slices.Concat([]string{path, exports, j.spec.Dir}, j.spec.interpreter(), []string{path + ".sh"}, j.spec.Args)
+		attach = shell.Join("m_start", path, j.Ticket.BootID, gate, format, shell.Join(run...))
 	}
 	request.Command = attach + " && { " + request.Command + "; }"
 	if j.AgentSocket != "" {
@@ -236,12 +239,12 @@ func (j *Job) deliverScript(ctx context.Context, sh *shell.Shell) (string, error
 func (j *Job) readReply(reply string) error {
 	words := strings.Fields(reply)
 	switch {
-	case len(words) == 6 && words[0] == "state":
+	case len(words) == 5 && words[0] == "state":
 		exit, err := strconv.Atoi(words[2])
 		if err != nil {
 			exit = -1
 		}
-		j.state = state{over: words[1] == "over", exit: exit, full: words[3] == "full", pid: words[4], bootID: strings.TrimPrefix(words[5], "-")}
+		j.state = state{over: words[1] == "over", exit: exit, group: strings.TrimPrefix(words[3], "-"), bootID: strings.TrimPrefix(words[4], "-")}
 		return nil
 	case reply == "held":
 		return ErrHeld
@@ -265,10 +268,12 @@ func (j *Job) drainBesideDaemon(ctx context.Context, sh *shell.Shell) error {
 			command += " now"
 		}
 		var err error
-		if reply, err = sh.Call(ctx, shell.Request{Libraries: []*shell.Library{processesLibrary}, Command: command}); err != nil {
+		if reply, err = sh.Call(ctx, shell.Request{Command: command}); err != nil {
 			return err
 		}
-		_, _ = fmt.Sscanf(reply, "sizes %d %d", &out, &errs)
+		var verdict string
+		_, _ = fmt.Sscan(reply, &verdict, &out, &errs)
+		j.outputLost = verdict == "full"
 	}
 	for {
 		if err := j.round(ctx, sh, 0); err != nil || !j.behind || j.out.Count >= out && j.err.Count >= errs {
@@ -284,7 +289,7 @@ func (j *Job) outcome(sh *shell.Shell) (int, error) {
 	// On its way down, a host ends the job by a signal. That status is not the job's own.
 	case j.state.bootID != sh.BootID && (exit < 0 || exit > 128):
 		return -1, ErrRebooted
-	case j.state.full:
+	case j.outputLost:
 		return exit, fault.WithHint(fmt.Errorf("the host's disk is full, so some of the output was lost (in %s)", j.Ticket.Folder),
 			"free some space on the host, or have the command print less")
 	case exit < 0:

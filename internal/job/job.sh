@@ -1,14 +1,12 @@
-# shellcheck shell=sh disable=SC2154,SC3067
-# Starts and follows jobs. Beside the job's path lie JOB.sh, JOB.out, JOB.err and JOB.state, whose
-# lines are "boot ID", "pid N" (the last one counts), "exit N", "full" and "closed".
-# The job being followed has its output on descriptors 5 and 6, and its state on 7.
+# shellcheck shell=sh disable=SC2154
+# Starts and follows jobs, which runner.sh runs. Beside the job's path lie JOB.sh and JOB.state,
+# whose lines are "boot ID", "runner NAME PID COPIER COPIER", "group PID", "exit N" and "closed".
+# The job being followed has its output on descriptors 5 and 6, and its state on 7. This shell's
+# runner takes requests on 8.
 
-# The wrapper signals when it is done, which cuts m_await short. URG is ignored by default, so it
-# does no harm to whoever has this shell's pid by then.
-trap : URG
-
-# muster's files are private and writable whatever the user's umask is. All else keeps that.
-m_umask=$(umask)
+# The runner signals when a job is done, which cuts m_await short. URG is ignored by default, so it
+# does no harm to whoever has this shell's pid by then. A runner that has died must not end this shell.
+trap : URG PIPE
 
 # Looked up now, since a job may have a PATH of its own.
 m_find() {
@@ -18,9 +16,7 @@ m_find() {
   done
   m_path=$(command -v "$1")
 }
-m_find cat
-m_cat=$m_path
-m_find setsid
+m_find setsid || m_find perl
 m_setsid=$m_path
 
 # m_detach WAY COMMAND... starts a command in a session of its own. & is the last resort, because
@@ -28,115 +24,86 @@ m_setsid=$m_path
 m_detach() {
   m_way=$1
   shift
-  case $m_way in
-    fork) exec "$m_setsid" -f "$@" ;;
-    # The second setsid leads a process group, and so it forks.
-    twice) exec "$m_setsid" "$m_setsid" "$@" ;;
-    perl) m_find perl && exec "$m_path" -MPOSIX -e 'fork and exit; setsid; exec @ARGV' "$@" ;;
-    *) "$@" & ;;
+  case $m_way:$m_setsid in
+    *:) { "$@" <&4 4<&- & } 4<&0 ;;
+    *:*/perl) exec "$m_setsid" -MPOSIX -e 'fork and exit; setsid; exec @ARGV' "$@" ;;
+    fork:*) exec "$m_setsid" -f "$@" ;;
+    # Where setsid has no -f: the second one leads a process group, and so it forks.
+    *) exec "$m_setsid" "$m_setsid" "$@" ;;
   esac
 }
-m_ways='fork twice perl plain'
 
-m_privately() {
-  umask 077
-  "$@"
-  m_status=$?
-  umask "$m_umask"
-  return "$m_status"
-}
+# m_own is the path of this shell's runner, m_own_pids its pids, and m_room how many more jobs it
+# can serve. m_free is set while it has none, and its output files are empty.
+m_own='' m_own_pids='' m_room=0 m_free=''
 
-m_touch() { echo >"$1"; }
-
-# m_make_folder PATH: the file .here tells a folder that was emptied from one where nothing ran.
-m_make_folder() {
-  { mkdir -m 700 "$1" || { [ -O "$1" ] && [ ! -h "$1" ]; }; } && m_privately m_touch "$1/.here"
-} 2>/dev/null
-
-m_each_place() {
-  for m_place in /var/tmp "${HOME-/nowhere}" "${TMPDIR-/tmp}" /tmp "${XDG_RUNTIME_DIR-/run}" /dev/shm; do
-    "$1" "$m_place/$2" && return
+m_have_runner() {
+  # shellcheck disable=SC2086
+  [ "$m_free" ] && [ "$m_room" != 0 ] && [ "${m_own%/*}" = "${m_job%/*}" ] && [ -p "$m_own.o" ] && m_are_alive $m_own_pids && return
+  m_own=$m_job-$$ m_room=32 m_free=''
+  set -- "$m_own.in" "$m_own.o" "$m_own.oa" "$m_own.e" "$m_own.ea"
+  [ ! -e "$1" ] || rm -f "$@"
+  mkfifo "$@" && true >>"$m_own.out" && true >>"$m_own.err" && command exec 8<>"$m_own.in" || return
+  printf '%s\n' "$m_runner_script" >&8
+  for m_way in fork twice; do
+    m_own_pids=$(m_detach "$m_way" /bin/sh -s "$m_own" "$m_room" $$ "$m_umask" 3>&1 <"$m_own.in" >/dev/null 5<&- 6<&- 7<&- 8>&-)
+    [ "$m_own_pids" ] && m_free=yes && return
   done
-}
-
-m_try_folder() {
-  [ -w "${1%/*}" ] || return
-  m_make_folder "$1" && printf '%s' "$1" && return
-  rm -rf "$1"
-  return 1
-}
-
-# m_remove_folders PREFIX fails, so that m_each_place goes on to the next place.
-m_remove_folders() {
-  m_prefix=$1
-  set --
-  for m_path in "$m_prefix"*; do
-    [ -d "$m_path" ] && { [ "$m_uid" = 0 ] || [ -O "$m_path" ]; } && set -- "$@" "$m_path"
-  done
-  [ $# = 0 ] || rm -rf "$@"
-  return 1
 }
 
 # m_claim FORMAT makes the job's files. Whoever creates the state file owns the one start.
 m_claim() {
   # shellcheck disable=SC2059
-  { [ ! "$1" ] || printf "$1" >"$m_job.sh"; } && true >>"$m_job.out" && true >>"$m_job.err" || return
+  [ ! "$1" ] || printf "$1" >"$m_job.sh" || return
   set -C
-  printf 'boot %s\npid %s\n' "$m_boot" $$ >"$m_job.state"
+  printf 'boot %s\nrunner %s %s\n' "$m_boot" "${m_own##*/}" "$m_own_pids" >"$m_job.state"
   m_status=$?
   set +C
   return "$m_status"
 }
 
-# m_start JOB BOOT GATE FORMAT ENVIRONMENT DIR COMMAND... starts the job unless somebody has.
-# If it cannot, it replies and fails.
+# m_start JOB BOOT GATE FORMAT REQUEST starts the job unless somebody has, and follows it from its
+# first byte. REQUEST is the quoted end of r_run's arguments. If it cannot, it replies and fails.
 m_start() {
   m_job=$1
-  [ -e "$m_job.state" ] && return
-  [ -e "${m_job%/*}/.here" ] || { m_reply gone; return 1; }
-  [ "$2" = "$m_boot" ] || { m_reply rebooted; return 1; }
-  eval "$3" || { m_reply held; return 1; }
-  if ! m_privately m_claim "$4"; then
-    [ -s "$m_job.state" ] && return
-    rm -f "$m_job.state"
-    m_reply unwritable
-    return 1
+  if [ ! -e "$m_job.state" ]; then
+    [ -e "${m_job%/*}/.here" ] || { m_reply gone; return 1; }
+    [ "$2" = "$m_boot" ] || { m_reply rebooted; return 1; }
+    eval "$3" || { m_reply held; return 1; }
+    m_privately m_have_runner || { m_reply unwritable; return 1; }
+    if m_privately m_claim "$4"; then
+      m_free='' m_room=$((m_room - 1))
+      # First, since the job may delete its own files.
+      m_attach "$m_job" 0 0 || return
+      printf '{ r_run "%s" %s\n}\n' "$m_setsid" "$5" >&8
+      return 0
+    fi
+    [ -s "$m_job.state" ] || { rm -f "$m_job.state"; m_reply unwritable; return 1; }
   fi
-  m_environment=$5
-  shift 5
-  for m_way in $m_ways; do
-    # The wrapper answers on descriptor 8 before it runs the job. No answer, no job.
-    m_value=$(
-      eval "$m_environment"
-      m_detach "$m_way" /bin/sh -c "$m_wrapper" "$m_cat" $$ "$@" \
-        8>&1 </dev/null >>"$m_job.out" 4>>"$m_job.err" 5<&- 6<&- 7>>"$m_job.state"
-    )
-    [ "$m_value" ] && m_ways=$m_way && break
-  done
-  if [ ! "$m_value" ]; then
-    echo "muster: the host could not start the command; is its environment too large, or the host out of memory or processes?" >>"$m_job.err"
-    printf 'exit 126\nclosed\n' >>"$m_job.state" || { m_reply unwritable; return 1; }
-  fi
-  m_environment=
+  m_attach "$m_job" 0 0
 } 2>/dev/null
 
 # m_attach JOB OUT ERR follows the job from those offsets.
 m_attach() {
-  m_job=$1 m_job_boot='' m_pid='' m_exit=- m_full=- m_closed=-
-  command exec 5<"$1.out" 6<"$1.err" 7<"$1.state" || { m_reply gone; return 1; }
+  m_job=$1 m_attached=$1 m_job_boot='' m_runner='' m_pid='' m_copiers='' m_group=- m_exit=- m_closed=''
+  if ! { command exec 7<"$1.state" && m_read_state && command exec 5<"$m_runner.out" 6<"$m_runner.err"; }; then
+    m_attached=
+    m_reply gone
+    return 1
+  fi
   [ "$2" = 0 ] || dd bs=1 skip="$2" count=0 <&5 2>/dev/null
   [ "$3" = 0 ] || dd bs=1 skip="$3" count=0 <&6 2>/dev/null
   return 0
 }
 
 m_read_state() {
-  while read -r m_key m_value; do
+  while read -r m_key m_value m_line; do
     case $m_key in
       boot) m_job_boot=$m_value ;;
-      pid) m_pid=$m_value ;;
+      runner) m_runner=${m_job%/*}/$m_value m_pid=${m_line%% *} m_copiers=${m_line#* } ;;
+      group) m_group=$m_value ;;
       exit) m_exit=$m_value ;;
-      full) m_full=full ;;
-      closed) m_closed=closed ;;
+      closed) m_closed=yes ;;
     esac
   done <&7
 }
@@ -144,15 +111,18 @@ m_read_state() {
 # m_await returns when the job is over, or when muster sends an empty line.
 m_await() {
   m_read_state
-  [ "$m_closed" = closed ] || read -r _
+  [ "$m_closed" ] || read -r _
 }
 
-m_is_alive() {
-  kill -0 "$1" 2>/dev/null || return
-  # A zombie answers to kill as well.
-  { read -r m_line <"/proc/$1/stat"; } 2>/dev/null || return 0
-  case ${m_line##*) } in Z*) return 1 ;; esac
-}
+m_are_alive() {
+  for m_key; do
+    [ ! -e "/proc/$m_key/exe" ] || continue
+    kill -0 "$m_key" || return
+    # A zombie answers to kill as well.
+    read -r m_line <"/proc/$m_key/stat" || continue
+    case ${m_line##*) } in Z*) return 1 ;; esac
+  done
+} 2>/dev/null
 
 # A step may delete these files while they are open, and then their size cannot be asked.
 m_copy() {
@@ -163,23 +133,48 @@ m_copy() {
 # was in before that.
 m_round() {
   m_read_state
-  m_life=alive m_value=$m_pid
-  if [ "$m_closed" = closed ]; then
-    m_life=over
-  elif [ "$m_pid" ] && { [ "$m_job_boot" != "$m_boot" ] || ! m_is_alive "$m_pid"; }; then
-    m_checked=$m_pid
-    m_read_state
-    [ "$m_pid" != "$m_checked" ] || m_life=over
+  m_life=over
+  if [ ! "$m_closed" ] && [ "$m_job_boot" = "$m_boot" ]; then
+    if m_are_alive "$m_pid"; then m_life=alive; else m_read_state; fi
   fi
-  m_copy "$m_job.out" "$1" <&5
+  m_copy "$m_runner.out" "$1" <&5
   m_part
-  m_copy "$m_job.err" "$1" <&6
-  m_reply state "$m_life" "$m_exit" "$m_full" "${m_pid:--}" "${m_job_boot:--}"
+  m_copy "$m_runner.err" "$1" <&6
+  m_reply state "$m_life" "$m_exit" "$m_group" "${m_job_boot:--}"
 }
 
-# m_release JOB wipes the output, which may hold secrets, without the cost of a process. The state
-# file stays, to refuse a start that was delayed on an old connection.
+# m_sizes is for a job that has exited while its pipes are still open. It replies with "busy" while
+# the copiers may hold output, unless $1 is "now"; then with the sizes of the outputs, or with
+# "full" if a copier has given up.
+m_sizes() {
+  for m_key in $m_copiers; do
+    read -r m_line <"/proc/$m_key/stat" || continue
+    case $1:${m_line##*) } in :[RD]*) m_reply busy; return ;; esac
+  done
+  m_read_state
+  m_value=sizes
+  # shellcheck disable=SC2086
+  [ "$m_closed" ] || [ ! -p "$m_runner.o" ] || m_are_alive $m_copiers || m_value=full
+  m_reply "$m_value" "$(wc -c <"$m_runner.out")" "$(wc -c <"$m_runner.err")"
+} 2>/dev/null
+
+# m_release JOB wipes the output, which may hold secrets. The state file stays, to refuse a start
+# that was delayed on an old connection.
 m_release() {
-  [ ! -s "$1.out" ] || true >"$1.out"
-  [ ! -s "$1.err" ] || true >"$1.err"
+  if [ "$1" != "${m_attached-}" ]; then
+    m_job=$1 m_attached='' m_runner='' m_closed=''
+    command exec 7<"$1.state" || return
+  fi
+  [ "$m_closed" ] || m_read_state
+  [ "$m_runner" ] || return
+  [ ! -s "$m_runner.out" ] || true >"$m_runner.out"
+  [ ! -s "$m_runner.err" ] || true >"$m_runner.err"
+  if [ "$m_closed" ]; then
+    [ "$m_runner" != "$m_own" ] || m_free=yes
+  elif [ "$m_job_boot" = "$m_boot" ] && [ -p "$m_runner.o" ]; then
+    # A daemon has the pipes, and keeps their copiers. Whatever waits to open a pipe is let go.
+    ! m_are_alive "$m_pid" || kill -s KILL "$m_pid"
+    rm -f "$m_runner.o" "$m_runner.oa" "$m_runner.e" "$m_runner.ea" 3<>"$m_runner.o" 4<>"$m_runner.oa" 5<>"$m_runner.e" 6<>"$m_runner.ea"
+  fi
+  m_runner='' m_closed=yes
 } 2>/dev/null

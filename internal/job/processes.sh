@@ -2,11 +2,10 @@
 # Finds, shows and ends a job's processes.
 
 # m_members LEADER [PID...] sets m_found to the living processes in the leader's session, those
-# that are named, and all their descendants. It sets m_copying if a cat among them is at work.
+# that are named, and all their descendants.
 m_members() {
   m_leader=$1
-  shift
-  m_known=" $* " m_found='' m_copying=''
+  m_known=" $* " m_found=''
   if [ ! -r /proc/self/stat ]; then
     m_found=$(ps -A -o pid= -o pgid= | while read -r m_key m_value; do
       [ "$m_value" != "$m_leader" ] || printf ' %s' "$m_key"
@@ -27,7 +26,6 @@ m_members() {
         *) [ "$4" = "$m_leader" ] || continue ;;
       esac
       m_found="$m_found $m_key"
-      case $m_line in *' (cat) '[RD]*) m_copying=yes ;; esac
     done
   done
 } 2>/dev/null
@@ -57,15 +55,7 @@ m_show() {
   m_members "$1"
   for m_key in $m_found; do
     m_line=$(tr '\0\n' '  ' <"/proc/$m_key/cmdline" || ps -o args= -p "$m_key")
-    case $m_line in '' | "$m_cat " | *m_copier*) ;; *) printf '%s %.200s\n' "$m_key" "$m_line" ;; esac
+    [ ! "$m_line" ] || printf '%s %.200s\n' "$m_key" "$m_line"
   done
   m_reply
-} 2>/dev/null
-
-# m_sizes replies with the sizes of the outputs, or with "busy" while the wrapper's two cats may
-# still hold some, unless $1 is "now".
-m_sizes() {
-  m_members "$m_pid"
-  [ "$1" != now ] && [ "$m_copying" ] && { m_reply busy; return; }
-  m_reply sizes "$(wc -c <"$m_job.out")" "$(wc -c <"$m_job.err")"
 } 2>/dev/null

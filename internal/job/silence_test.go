@@ -37,7 +37,7 @@ func TestASilentJobSaysWhatItIsRunning(t *testing.T) {
 
 	var reports []string
 	j := must(New(Ticket{Folder: must(MakeFolder(ctx, sh, "test"))(t), ID: "silent", BootID: sh.BootID}, Spec{
-		Script: []byte("setsid sleep 1001 & sleep 1002; true"),
+		Script:    []byte("setsid sleep 1001 & sleep 1002; true"),
 		OnSilence: func(_ time.Duration, processes string) { reports = append(reports, processes) },
 	}))(t)
 	stopped := make(chan struct{})

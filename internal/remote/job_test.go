@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -117,7 +118,7 @@ func TestScriptsBehaveAsInAShell(t *testing.T) {
 			t.Errorf("%.80s: got %q, want %q", script, got, want)
 		}
 	}
-	for script, want := range map[string]int{"kill -9 $$": 137, "#!/no/such\n": 127} {
+	for script, want := range map[string]int{"kill -9 0": 137, "#!/no/such\n": 127} {
 		if status, err := r.host.Run(t.Context(), false, job.Spec{Script: []byte(script)}); status != want || err != nil {
 			t.Errorf("%s: status %d, %v", script, status, err)
 		}
@@ -205,7 +206,7 @@ func TestUnknownOutcomes(t *testing.T) {
 		want   error
 	}{
 		"a reboot": {"reboot; sleep 1000", job.ErrRebooted},
-		"a kill":   {"kill -9 0", job.ErrVanished},
+		"a kill":   {"kill -9 $PPID 0", job.ErrVanished},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := boot(t, "")
@@ -261,6 +262,32 @@ func TestAJobThatFinishesAsItIsCancelledKeepsItsOutcome(t *testing.T) {
 	if status != 0 || err != nil || stdout.String() != "one\ntwo\n" {
 		t.Errorf("status %d, %v, %q", status, err, stdout)
 	}
+}
+
+func TestManyJobsLeaveNoProcessAndShareNoOutput(t *testing.T) {
+	r := boot(t, "")
+	for i := range 70 {
+		script := fmt.Sprintf("echo %d", i)
+		switch i {
+		case 3:
+			script += "\n(" + awaitGo + "echo late; touch /tmp/done) 2>/dev/null &"
+		case 5:
+			script += "; touch /tmp/go; until [ -e /tmp/done ]; do sleep 0.05; done"
+		case 7:
+			script += "; nohup sleep 1003 >/dev/null 2>&1 &"
+		case 8:
+			script += "; trap '' TERM; kill 0; pkill -xf 'sleep 1003'"
+		case 9:
+			r.exec("pkill -KILL -u admin -x cat")
+		}
+		if got := r.run(false, script); got != strconv.Itoa(i) {
+			t.Fatalf("job %d printed %q", i, got)
+		}
+	}
+	if err := r.host.Close(); err != nil {
+		t.Fatal(err)
+	}
+	r.exec("for _ in $(seq 1200); do pgrep -u admin >/dev/null || exit 0; sleep 0.05; done; pgrep -au admin; exit 1")
 }
 
 func TestAJobKeepsTheUsersUmask(t *testing.T) {

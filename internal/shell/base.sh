@@ -28,7 +28,7 @@ m_hello() {
 
 # m_run FEEDER INPUT SCRIPT runs SCRIPT in a subshell, with the stdin that FEEDER makes of INPUT.
 m_run() {
-  { m_error=$("$@" 2>&1 >&3 3>&- 5<&- 6<&- 7<&-); } 3>&1
+  { m_error=$("$@" 2>&1 >&3 3>&- 5<&- 6<&- 7<&- 8>&-); } 3>&1
   m_status=$?
   m_part
   printf '%s' "$m_error"

@@ -12,8 +12,9 @@ func algorithms(nistOnly, legacy bool) ssh.Config {
 	supported := ssh.SupportedAlgorithms()
 	c := ssh.Config{
 		KeyExchanges: []string{
-			ssh.KeyExchangeCurve25519, ssh.KeyExchangeMLKEM768X25519,
-			ssh.KeyExchangeECDHP256, ssh.KeyExchangeECDHP384, ssh.KeyExchangeECDHP521,
+			// OpenSSH's own Curve25519 costs a host some milliseconds more than OpenSSL's P-256.
+			ssh.KeyExchangeECDHP256, ssh.KeyExchangeCurve25519, ssh.KeyExchangeMLKEM768X25519,
+			ssh.KeyExchangeECDHP384, ssh.KeyExchangeECDHP521,
 			ssh.KeyExchangeDH14SHA256, ssh.KeyExchangeDH16SHA512, ssh.KeyExchangeDHGEXSHA256,
 		},
 		Ciphers: supported.Ciphers,
