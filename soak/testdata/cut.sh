@@ -3,6 +3,6 @@
 # sshd that is just starting or reloading.
 ps -e -o pid= -o args= | while read -r pid program user _; do
   case "$program $user" in
-    'sshd: ubuntu'* | 'sshd: [accepted]') kill -KILL "$pid" 2>/dev/null && echo cut || : ;;
+    'sshd: ubuntu'* | 'sshd: [accepted]') if kill -KILL "$pid" 2>/dev/null; then echo cut; fi ;;
   esac
 done
