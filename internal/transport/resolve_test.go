@@ -138,3 +138,14 @@ func TestMistakesAreUsageErrors(t *testing.T) {
 		}
 	}
 }
+
+func TestAConfigSavedOnWindowsKeepsItsFirstBlockApart(t *testing.T) {
+	t.Setenv("PATH", t.TempDir())
+	for _, text := range []string{"\ufeffHost other\r\n User deploy\r\n", "Host other\r User deploy\r", "# caf\xe9\nHost other\n User deploy\n"} {
+		c := newClient(t, Options{})
+		c.write("config", text)
+		if other, web := c.route(Login{Host: "other"}).User, c.route(Login{Host: "web"}).User; other != "deploy" || web == "deploy" {
+			t.Errorf("%q: the users are %s and %s", text, other, web)
+		}
+	}
+}

@@ -6,6 +6,8 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+
+	"github.com/muster/muster/internal/source"
 )
 
 // survey is the part of the ssh_config files that bears on muster. It tells which hosts the files
@@ -46,12 +48,16 @@ func surveyConfig(file, home string) *survey {
 }
 
 func (s *survey) read(file, includeDir, home string, outer configLine, depth int) {
-	text, err := os.ReadFile(file)
+	data, err := os.ReadFile(file)
 	if err != nil || depth > maxIncludeDepth {
 		return // as in ssh, a file that is not there is no mistake
 	}
+	text, err := source.Decode(file, data)
+	if err != nil {
+		text = strings.TrimPrefix(string(data), "\ufeff") // ssh takes any bytes, as in a Latin-1 comment
+	}
 	line := outer
-	for raw := range strings.Lines(string(text)) {
+	for raw := range strings.Lines(text) {
 		switch keyword, value := splitConfigLine(raw); {
 		case keyword == "host":
 			line = outer
