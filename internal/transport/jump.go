@@ -138,10 +138,11 @@ func (d *Dialer) dialHop(r *Route, o DialOptions) (*Conn, error) {
 const unreachedPause = 250 * time.Millisecond
 
 // pauseAfter outlasts what OpenSSH 9.8 and later charge an address: 5 s for a failed login, and 1 s
-// for a connection that tried none. The debt then never grows.
+// for a connection that tried none. The debt then does not build up.
 func pauseAfter(failure *DialError, refusals int) time.Duration {
 	switch {
-	case !failure.Reached:
+	// One more try can be afforded at once, for the keys that did not fit into the first.
+	case !failure.Reached, failure.MoreKeys && refusals == 1:
 		return unreachedPause
 	case failure.Stage == StageLogin:
 		return min(time.Duration(5+refusals)*time.Second, 30*time.Second)

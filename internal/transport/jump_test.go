@@ -125,6 +125,13 @@ func TestFailingJumpHostIsNotHammered(t *testing.T) {
 	}
 }
 
+func TestAJumpHostGetsOneQuickTryWithMoreKeys(t *testing.T) {
+	refused := &DialError{Stage: StageLogin, Reached: true, MoreKeys: true}
+	if first, second := pauseAfter(refused, 1), pauseAfter(refused, 2); first > time.Second || second <= 5*time.Second {
+		t.Errorf("the pauses are %v and %v", first, second)
+	}
+}
+
 func TestAHangingDialOfAJumpHostIsOvertaken(t *testing.T) {
 	t.Parallel()
 	h := testhost.Start(t, testhost.Options{})
