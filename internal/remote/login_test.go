@@ -115,6 +115,31 @@ func TestAHangingConnectionDoesNotDelayTheNext(t *testing.T) {
 	}
 }
 
+func TestAPortThatStaysSilentIsReportedOnce(t *testing.T) {
+	r := boot(t, "add_user admin")
+	silent := silentPort(t, r.machine.Addr())
+	accept := func() net.Conn {
+		conn, err := silent.Accept()
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { conn.Close() })
+		return conn
+	}
+	r.beginWait()
+	first := accept()
+	accept()
+	accept()
+	first.Close()
+	r.events.Await(t, event.Waiting, "before the SSH greeting")
+	r.events.Forget()
+	accept()
+	accept()
+	if r.events.Has(event.Waiting, "") {
+		t.Error("the same silence was reported anew")
+	}
+}
+
 func TestThePreferredLoginWinsThoughItIsSlower(t *testing.T) {
 	t.Parallel()
 	machine := testhost.Start(t, testhost.Options{Boot: "add_user admin; authorize root; start_sshd"})

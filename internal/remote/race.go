@@ -37,6 +37,8 @@ type lane struct {
 	setback            *setback
 	failedBegan, since time.Time
 	lasting            bool
+	// hung means that the last failure was slow to come.
+	hung bool
 	// obstacle is what is said of the lane.
 	obstacle *ready.Obstacle
 	// silentSince is when the port was found to accept connections and say nothing.
@@ -160,7 +162,8 @@ func (r *race) isFree(l *lane, due func(time.Time) bool) bool {
 	if r.once || slices.ContainsFunc(l.attempts, func(a *attempt) bool { return !r.hangs(a, patience, due) }) {
 		return false
 	}
-	if l.setback == nil || l.setback.unanswered {
+	// A try that hung to its end has said the same already, and better.
+	if l.setback == nil || l.setback.unanswered && (!l.hung || !l.attempts[0].greeted.IsZero()) {
 		r.note(l, l.attempts[0].obstacle())
 	}
 	return true
@@ -270,6 +273,7 @@ func (r *race) fail(a *attempt, s setback) {
 	// Jitter keeps hosts that failed together from coming back together.
 	pause += rand.N(pause/8 + 1)
 	l.setback, l.failedBegan, l.lasting = &s, a.began, elapsed >= s.grace
+	l.hung = now.Sub(a.began) > silentPatience
 	l.next = now.Add(min(pause, s.grace-elapsed))
 	r.note(l, s.Obstacle)
 }
