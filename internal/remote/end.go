@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/muster/muster/internal/event"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/job"
 	"github.com/muster/muster/internal/shell"
@@ -28,6 +29,10 @@ func (r *jobRun) end(ctx context.Context, why error) (int, error) {
 	case r.job.Collected():
 		return status, err
 	case err != nil:
+		if errors.Is(why, context.Canceled) {
+			// Whoever cancelled takes the error for no more than that.
+			r.Emit(event.Event{Kind: event.Warning, Message: "the command could not be ended, and may still be running: " + err.Error()})
+		}
 		return -1, fmt.Errorf("%w, and the command could not be ended (%v), so %w", why, err, fault.ErrOutcomeUnknown) //nolint:errorlint // Only why and the unknown outcome are for callers to test.
 	}
 	return -1, why

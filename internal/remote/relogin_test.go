@@ -1,9 +1,12 @@
 package remote_test
 
 import (
+	"context"
 	"errors"
 	"testing"
 
+	"github.com/muster/muster/internal/event"
+	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/job"
 	"github.com/muster/muster/internal/remote"
 	"github.com/muster/muster/internal/remote/remotetest"
@@ -62,5 +65,16 @@ func TestAJobIsFollowedThroughItsOwnLoginIfTheBetterOneHasNoSudo(t *testing.T) {
 				t.Errorf("status %d, %v, %q", status, err, stdout)
 			}
 		})
+	}
+}
+
+func TestCancellingSaysIfTheJobIsOutOfReach(t *testing.T) {
+	r := boot(t, "")
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	stdout := &onOutput{text: "one", act: func() { r.exec("stop_sshd; cut_connections"); cancel() }}
+	_, err := r.host.Run(ctx, false, job.Spec{Script: []byte("echo one; sleep 1000"), Stdout: stdout})
+	if !errors.Is(err, fault.ErrOutcomeUnknown) || !r.events.Has(event.Warning, "may still be running") {
+		t.Errorf("got %v, or no warning", err)
 	}
 }
