@@ -143,7 +143,7 @@ func TestQuotedMessagesAreInTheSource(t *testing.T) {
 		`\.\.\.|"[^"]*"|'X'|\b\d+s?\b|[:,]( so | |$)|[()]`,
 		`\b(G|N|X|Y|CHECK|COMPUTER|DIR|FILE|HOST|ID|KEY|NAME|PATH|PORT|PROGRAM|URL|USER|ZONE)\b`,
 		// The code fills these in.
-		`muster\.yaml|muster up|stdout|tags$|ansible-inventory|ansible_connection|chef-client|image family|key exchange|before the SSH greeting|\b(node|named|after|for)\b`,
+		`muster\.yaml|muster up|stdout|tags$|ansible-inventory|ansible_connection|chef-client|image family|key exchange|before the SSH greeting|on another computer|\b(node|named|after|for)\b`,
 		// These are the words of the system or of sudo.
 		`connection refused|address already in use|a password is required`,
 	}
