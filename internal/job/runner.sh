@@ -33,8 +33,9 @@ exec 3>&-
 r_exec() {
   trap - HUP INT TERM
   umask "$r_umask"
-  { read -r r_group _ </proc/self/stat; } 2>/dev/null || r_group=$(exec /bin/sh -c 'echo $PPID')
-  echo "group $r_group" >&7
+  # $$ is still the runner's.
+  for r_group in /proc/self/task/*; do [ -d "$r_group" ] || r_group=$(exec /bin/sh -c 'echo $PPID'); done
+  echo "group ${r_group##*/}" >&7
   exec 7>&-
   if [ "$4" ] && ! CDPATH='' cd -- "$4" 2>/dev/null; then
     printf 'muster: cannot enter the folder %s\n' "$4" >&2

@@ -106,7 +106,7 @@ func (r *jobRun) followOnce(ctx, asking context.Context) (int, error) {
 		return -1, err
 	}
 	j := r.job
-	j.AgentSocket, j.MinLook, j.Gate = "", r.pool.lookPause(), job.Gate{}
+	j.AgentSocket, j.MinLook, j.Gate = "", r.pool.outputPause(), job.Gate{}
 	if r.link.entrance.route.ForwardAgent {
 		j.AgentSocket = r.link.agentSocket
 	}

@@ -129,6 +129,9 @@ func (p *Pool) warnOnce(events event.Handler, message string) {
 func (p *Pool) dialPause() time.Duration { return time.Duration(p.dialling.Load()) * dialShare }
 func (p *Pool) lookPause() time.Duration { return time.Duration(p.looking.Load()) * lookShare }
 
+// outputPause can be longer than lookPause, since the end of a job is signalled, not looked for.
+func (p *Pool) outputPause() time.Duration { return min(8*p.lookPause(), time.Second) }
+
 // usualLogin is how long logins take at present, with this computer and network as busy as they are.
 func (p *Pool) usualLogin() time.Duration { return time.Duration(p.loginTime.Load()) }
 
