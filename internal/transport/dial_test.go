@@ -132,6 +132,8 @@ func TestWordsBeforeTheGreeting(t *testing.T) {
 		t.Errorf("got %#v", e)
 	}
 	must(t, listener.Close())
+	// Not the listener's port, which stays open in a child that another test has just forked.
+	l.Port = 1
 	c.fail(l, DialOptions{}, StageConnect, false, "nothing listens")
 }
 
