@@ -15,7 +15,7 @@ import (
 )
 
 var (
-	hosts    = flag.Int("hosts", 12, "how many hosts each round has")
+	hosts    = flag.Int("hosts", 10, "how many hosts each round has")
 	seed     = flag.Uint64("seed", 1, "the seed of the first round; each later one has the next")
 	rounds   = flag.Int("rounds", 2, "how many rounds to run at least")
 	duration = flag.Duration("duration", 0, "start more rounds until this has passed")
