@@ -12,6 +12,7 @@ import (
 	"github.com/muster/muster/internal/config"
 	"github.com/muster/muster/internal/event"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pause"
 	"github.com/muster/muster/internal/provider"
 	"github.com/muster/muster/internal/site"
 	"github.com/muster/muster/internal/state"
@@ -173,7 +174,7 @@ func (b *Baker) clear(ctx context.Context, record state.Bake) error {
 		if time.Since(began) > stopLimit {
 			return fmt.Errorf("the name %s is still taken, by %s", b.Spec.Name, found.ID)
 		}
-		if err := site.Sleep(ctx, b.Site.Pace().After(began)); err != nil {
+		if err := pause.For(ctx, b.Site.Pace().After(began)); err != nil {
 			return err
 		}
 	}
@@ -225,7 +226,7 @@ func (b *Baker) create(ctx context.Context, source provider.Resource, spec confi
 		if time.Since(moved) > imageLimit {
 			return image, fmt.Errorf("the image %s has made no progress for %s", image.ID, imageLimit)
 		}
-		if err = site.Sleep(ctx, b.Site.Pace().After(began)); err == nil {
+		if err = pause.For(ctx, b.Site.Pace().After(began)); err == nil {
 			image, err = site.Ask(ctx, func() (provider.Image, error) { return b.imager().ImageStatus(ctx, image) })
 		}
 	}

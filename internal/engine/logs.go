@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster/muster/internal/event"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pause"
 	"github.com/muster/muster/internal/provider"
 	"github.com/muster/muster/internal/rollout"
 	"github.com/muster/muster/internal/site"
@@ -65,7 +66,7 @@ func (e Engine) Logs(ctx context.Context, path string, o StateOptions, hosts []s
 			o.Events.Emit(event.Event{Kind: event.Notice, Message: "no such step has printed anything"})
 			return ctx.Err()
 		}
-		if site.Sleep(ctx, max(followPause, min(time.Since(began), time.Second))) != nil {
+		if pause.For(ctx, max(followPause, min(time.Since(began), time.Second))) != nil {
 			return ctx.Err()
 		}
 	}

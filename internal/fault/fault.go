@@ -120,6 +120,14 @@ func WithHint(err error, hint string) error {
 	return hinted{err, hint}
 }
 
+// AddHint is WithHint that keeps the hint that err has already, in front.
+func AddHint(err error, hint string) error {
+	if before := Hint(err); before != "" && hint != "" {
+		hint = before + "; " + hint
+	}
+	return WithHint(err, hint)
+}
+
 // Hint returns the outermost hint in err, or "".
 func Hint(err error) string {
 	h, _ := errors.AsType[hinted](err)

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pause"
 	"github.com/muster/muster/internal/provider"
 	"github.com/muster/muster/internal/remote"
 	"github.com/muster/muster/internal/shell"
@@ -42,7 +43,7 @@ func ReplaceHostKey(ctx context.Context, host *remote.Host, keys ...provider.Hos
 		return err
 	}
 	began := time.Now()
-	for pause := 50 * time.Millisecond; ; pause *= 2 {
+	for delay := 50 * time.Millisecond; ; delay *= 2 {
 		host.Disconnect()
 		if err := host.Connect(ctx); err != nil {
 			return err
@@ -54,10 +55,8 @@ func ReplaceHostKey(ctx context.Context, host *remote.Host, keys ...provider.Hos
 			return fault.WithHint(errors.New("sshd goes on using the host key from the user data"),
 				"the image keeps its host keys elsewhere than /etc/ssh; use host_key: console")
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return context.Cause(ctx)
+		if err := pause.For(ctx, delay); err != nil {
+			return err
 		}
 	}
 }

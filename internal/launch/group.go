@@ -14,6 +14,7 @@ import (
 
 	"github.com/muster/muster/internal/event"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pause"
 	"github.com/muster/muster/internal/provider"
 	"github.com/muster/muster/internal/site"
 	"github.com/muster/muster/internal/state"
@@ -166,7 +167,7 @@ func (g *Group) again(ctx context.Context, machines []provider.Machine, past his
 		fallthrough
 	case class == provider.NotYetKnown && time.Since(past.unknownSince) < site.Patience:
 		past.retries++
-		err = site.Sleep(ctx, site.Backoff(past.retries+1))
+		err = pause.For(ctx, site.Backoff(past.retries+1))
 	case class == provider.NotYetKnown:
 		err = fault.WithHint(err, fmt.Sprintf("that did not change in %s, so it is no delay: check the name", site.Patience))
 	case errors.Is(err, errMadeNothing) && past.empty+1 < emptyOrders:

@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/internal/event"
 	"github.com/muster/muster/internal/keypair"
+	"github.com/muster/muster/internal/pause"
 	"github.com/muster/muster/internal/provider"
 	"github.com/muster/muster/internal/site"
 	"github.com/muster/muster/internal/state"
@@ -129,7 +130,7 @@ func (g *Group) create(ctx context.Context, order state.Order, doubt time.Time) 
 		if failures == 1 {
 			g.emit("", event.Event{Kind: event.Notice, Message: fmt.Sprintf("the launch did not go through, and is being repeated: %v", err)})
 		}
-		if err := site.Sleep(ctx, site.Backoff(failures)); err != nil {
+		if err := pause.For(ctx, site.Backoff(failures)); err != nil {
 			return nil, err
 		}
 	}

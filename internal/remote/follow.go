@@ -10,6 +10,7 @@ import (
 	"github.com/muster/muster/internal/event"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/job"
+	"github.com/muster/muster/internal/pause"
 	"github.com/muster/muster/internal/ready"
 	"github.com/muster/muster/internal/shell"
 )
@@ -81,7 +82,7 @@ func (r *jobRun) follow(ctx, asking context.Context) (int, error) {
 			if losses++; losses == maxLosses {
 				return -1, fmt.Errorf("%w %d times as the command started, so %w", err, losses, fault.ErrOutcomeUnknown)
 			}
-			_ = sleep(ctx, time.Duration(losses)*20*time.Millisecond)
+			_ = pause.For(ctx, time.Duration(losses)*20*time.Millisecond)
 		case errors.Is(err, job.ErrHeld):
 			r.unsent, r.gated = true, false
 			if err := r.waiting(ctx, func(ctx context.Context, p *progress) error { return r.wait(ctx, p, "") }); err != nil {
@@ -179,7 +180,7 @@ func isSignalled(status int) bool { return status == 128+1 || status == 128+9 ||
 // blameShutdown tells a job that was killed from one that went down with its host.
 func (r *jobRun) blameShutdown(ctx context.Context, status int, outcome error) (int, error) {
 	// init signals all processes at nearly the same time, muster's shell among them.
-	if err := sleep(ctx, 100*time.Millisecond); err != nil {
+	if err := pause.For(ctx, 100*time.Millisecond); err != nil {
 		return status, outcome
 	}
 	goingDown, err := r.prober.GoingDown(ctx, r.link)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/muster/muster/internal/pause"
 	"github.com/muster/muster/internal/shell"
 	"github.com/muster/muster/internal/transport"
 )
@@ -44,10 +45,10 @@ func (l *link) As(ctx context.Context, root bool) (*shell.Shell, error) {
 		return *wanted, nil
 	}
 	// sshd frees a session a moment after it has reported its end.
-	for pause := 5 * time.Millisecond; ; pause *= 2 {
+	for delay := 5 * time.Millisecond; ; delay *= 2 {
 		sh, err := open(ctx, l.conn)
 		switch _, noCommand := errors.AsType[*shell.NoCommandError](err); {
-		case noCommand, errors.Is(err, shell.ErrNoSession) && pause > time.Second:
+		case noCommand, errors.Is(err, shell.ErrNoSession) && delay > time.Second:
 			// A new login will tell whether that is for good.
 			return nil, fmt.Errorf("%w: %w", shell.ErrLost, err)
 		case !errors.Is(err, shell.ErrNoSession):
@@ -59,7 +60,7 @@ func (l *link) As(ctx context.Context, root bool) (*shell.Shell, error) {
 			cancel()
 			*other = nil
 		default:
-			if err := sleep(ctx, pause); err != nil {
+			if err := pause.For(ctx, delay); err != nil {
 				return nil, err
 			}
 		}

@@ -152,14 +152,3 @@ func (p *Pool) admit(ctx context.Context) (answered, done func(), err error) {
 	timer := time.AfterFunc(max(500*time.Millisecond, 2*p.usualLogin()), release)
 	return func() { timer.Reset(max(5*time.Second, 2*p.usualLogin())) }, func() { timer.Stop(); release() }, nil
 }
-
-func sleep(ctx context.Context, d time.Duration) error {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}

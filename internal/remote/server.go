@@ -6,6 +6,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/muster/muster/internal/pause"
 )
 
 // From 9.8 on, OpenSSH charges an address for each connection that does not end in a login. The
@@ -37,7 +39,7 @@ func (s *server) awaitRoom(ctx context.Context, reserve bool) error {
 		if wait <= 0 {
 			return nil
 		}
-		if err := sleep(ctx, wait); err != nil {
+		if err := pause.For(ctx, wait); err != nil {
 			return err
 		}
 	}

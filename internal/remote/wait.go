@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster/muster/internal/event"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pause"
 	"github.com/muster/muster/internal/ready"
 	"github.com/muster/muster/internal/shell"
 )
@@ -29,7 +30,7 @@ func linger(ctx context.Context, worthIt func(cause error) bool) (context.Contex
 	lingering, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() {
 		if worthIt(context.Cause(ctx)) {
-			_ = sleep(lingering, lastWords)
+			_ = pause.For(lingering, lastWords)
 		}
 		cancel(context.Cause(ctx))
 	})
@@ -130,7 +131,7 @@ func (h *Host) wait(ctx context.Context, p *progress, oldBootID string) error {
 		case errors.Is(err, shell.ErrLost):
 			h.Disconnect()
 			p.stuck(ready.Obstacle{Check: ready.Connect, Err: err, Hint: "the host keeps dropping the connection; its sshd log says why"}, true)
-			if err := sleep(ctx, min(time.Duration(losses)*100*time.Millisecond, 3*time.Second)); err != nil {
+			if err := pause.For(ctx, min(time.Duration(losses)*100*time.Millisecond, 3*time.Second)); err != nil {
 				return err
 			}
 			losses++
@@ -222,9 +223,9 @@ func (h *Host) pause(ctx context.Context, p *progress, took time.Duration, repea
 	if slices.Contains(ready.Skippable(), p.obstacle.Check) {
 		pace = builtInPace
 	}
-	pause := max(pace.after(time.Since(p.since)), h.pool.lookPause())
+	delay := max(pace.after(time.Since(p.since)), h.pool.lookPause())
 	if sh, err := h.link.Any(ctx); err == nil && repeated {
-		pause = max(pause, min(2*(took-sh.RoundTrip), 2*time.Second))
+		delay = max(delay, min(2*(took-sh.RoundTrip), 2*time.Second))
 	}
-	return sleep(ctx, pause)
+	return pause.For(ctx, delay)
 }

@@ -126,7 +126,7 @@ func (a *attempt) end() error {
 		return a.h.unknownHint(err, a.record.Index)
 	}
 	if a.adviser != nil {
-		return addHint(err, a.adviser.Advise(string(a.tail)+"\n"+err.Error()))
+		return fault.AddHint(err, a.adviser.Advise(string(a.tail)+"\n"+err.Error()))
 	}
 	return err
 }

@@ -59,7 +59,7 @@ func (h *host) explain(ctx context.Context, err, lost error) error {
 		if h.launched != nil {
 			look = "the machine is kept: " + look
 		}
-		err = addHint(err, look)
+		err = fault.AddHint(err, look)
 	}
 	return fault.WithHint(h.r.Secrets.MaskError(err), h.r.Secrets.Mask(fault.Hint(err)))
 }
@@ -111,12 +111,5 @@ func (h *host) unknownHint(err error, index int) error {
 	if index+1 < len(h.group.Steps) {
 		hint += fmt.Sprintf(", or count it as done with --from %d", index+2)
 	}
-	return addHint(err, hint)
-}
-
-func addHint(err error, hint string) error {
-	if before := fault.Hint(err); before != "" && hint != "" {
-		hint = before + "; " + hint
-	}
-	return fault.WithHint(err, hint)
+	return fault.AddHint(err, hint)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/guest"
 	"github.com/muster/muster/internal/keypair"
+	"github.com/muster/muster/internal/pause"
 	"github.com/muster/muster/internal/provider"
 	"github.com/muster/muster/internal/ready"
 	"github.com/muster/muster/internal/site"
@@ -48,7 +49,7 @@ func (h *host) learnHostKeys(ctx context.Context, machine state.Machine) error {
 		case time.Since(began) > h.group.Ready.Timeout:
 			return fault.WithHint(&fault.NotReadyError{Host: h.name, Check: ready.HostKey, Since: began, Err: errors.New("the machine has published no host keys")}, hint)
 		}
-		if err := site.Sleep(ctx, at.Pace().After(began)); err != nil {
+		if err := pause.For(ctx, at.Pace().After(began)); err != nil {
 			return err
 		}
 	}
@@ -74,7 +75,7 @@ func (h *host) followingHostKeys(ctx context.Context, wait func(context.Context)
 	waiting, stop := context.WithCancel(ctx)
 	var reading sync.WaitGroup
 	reading.Go(func() {
-		for site.Sleep(waiting, at.Pace().Most) == nil {
+		for pause.For(waiting, at.Pace().Most) == nil {
 			if h.keyRefused.Load() {
 				readAgain(waiting)
 			}

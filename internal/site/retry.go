@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pause"
 	"github.com/muster/muster/internal/provider"
 )
 
@@ -27,17 +28,6 @@ func (p Pace) After(since time.Time) time.Duration {
 // Backoff returns the pause after that many failures.
 func Backoff(failures int) time.Duration {
 	return min(125*time.Millisecond<<min(failures, 8), 15*time.Second)
-}
-
-// Sleep waits, or returns why ctx ended.
-func Sleep(ctx context.Context, pause time.Duration) error {
-	timer := time.NewTimer(pause)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-ctx.Done():
-	}
-	return context.Cause(ctx)
 }
 
 // ClassOf is provider.ClassOf, except that no retry is spent on a user's mistake.
@@ -71,7 +61,7 @@ func Retry(ctx context.Context, call func() error) error {
 		if unclear >= UnclearTries || time.Since(began) > Patience {
 			return err
 		}
-		if err := Sleep(ctx, Backoff(failures)); err != nil {
+		if err := pause.For(ctx, Backoff(failures)); err != nil {
 			return err
 		}
 	}

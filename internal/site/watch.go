@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/event"
+	"github.com/muster/muster/internal/pause"
 	"github.com/muster/muster/internal/provider"
 )
 
@@ -102,12 +103,12 @@ func (w *Watch) run(ctx context.Context) {
 
 		began := time.Now()
 		view, err := w.site.View(ctx, w.stackID)
-		pause := pace.Least
+		delay := pace.Least
 		if awaited != nil {
 			if began.Sub(lastEager) > 2*pace.Most {
 				eagerSince = began
 			}
-			lastEager, pause = time.Now(), pace.After(eagerSince)
+			lastEager, delay = time.Now(), pace.After(eagerSince)
 			awaited.view, awaited.err = view, err
 			close(awaited.done)
 		}
@@ -118,7 +119,7 @@ func (w *Watch) run(ctx context.Context) {
 		}
 		warned = err != nil
 		// A large fleet takes long to list, and must not use up the API's rate limit.
-		if Sleep(ctx, max(pause, min(time.Since(began), pace.Most))) != nil {
+		if pause.For(ctx, max(delay, min(time.Since(began), pace.Most))) != nil {
 			return
 		}
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/muster/muster/internal/config"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pause"
 	"github.com/muster/muster/internal/step/action"
 	"github.com/muster/muster/internal/step/ansible"
 	"github.com/muster/muster/internal/step/chef"
@@ -91,8 +92,8 @@ func settle(ctx context.Context, a *action.Action, result error) (again bool, ou
 	return false, outcome
 }
 
-func attemptAll(ctx context.Context, all, pending []*action.Action, pause time.Duration) []error {
-	if err := sleep(ctx, pause); err != nil {
+func attemptAll(ctx context.Context, all, pending []*action.Action, delay time.Duration) []error {
+	if err := pause.For(ctx, delay); err != nil {
 		return slices.Repeat([]error{err}, len(pending))
 	}
 	if Together(pending[0].Step) {
@@ -122,18 +123,6 @@ func attempt(ctx context.Context, a *action.Action) error {
 // retryPause doubles from half a second, up to 30 seconds.
 func retryPause(failures int) time.Duration {
 	return min(time.Second/4<<min(failures, 7), 30*time.Second)
-}
-
-func sleep(ctx context.Context, length time.Duration) error {
-	if length <= 0 {
-		return nil
-	}
-	select {
-	case <-time.After(length):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
 }
 
 // Title returns the step's name, or else one that is made from what it does.

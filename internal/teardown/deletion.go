@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/event"
+	"github.com/muster/muster/internal/pause"
 	"github.com/muster/muster/internal/provider"
 	"github.com/muster/muster/internal/site"
 )
@@ -100,11 +101,11 @@ func (d Deletion) Run(ctx context.Context) ([]provider.Resource, error) {
 		if refused >= refusals || at.After(d.Quiet) && time.Since(r.progress) > patience(err, dying) {
 			return r.remaining(), d.Site.Fault(cmp.Or(err, fmt.Errorf("still there %s after the call to delete it", patienceWhenAccepted)))
 		}
-		pause := d.Site.Pace().After(began)
+		delay := d.Site.Pace().After(began)
 		if wait := time.Until(d.Quiet); wait > 0 && len(r.left) == 0 {
-			pause = min(pause, wait)
+			delay = min(delay, wait)
 		}
-		if err := site.Sleep(ctx, pause); err != nil {
+		if err := pause.For(ctx, delay); err != nil {
 			return r.remaining(), err
 		}
 	}

@@ -42,9 +42,5 @@ func (l *leftovers) err(hint string) error {
 	if len(l.errs) == 0 {
 		return nil
 	}
-	err := errors.Join(l.errs...)
-	if cure := fault.Hint(err); cure != "" {
-		hint = cure + "; " + hint
-	}
-	return fault.WithHint(&fault.LeftoverError{Resources: l.lines, Err: err}, hint)
+	return fault.AddHint(&fault.LeftoverError{Resources: l.lines, Err: errors.Join(l.errs...)}, hint)
 }

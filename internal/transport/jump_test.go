@@ -17,15 +17,6 @@ import (
 	"github.com/muster/muster/internal/testhost"
 )
 
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("it never came true that " + what)
-		}
-	}
-}
-
 func TestJumpChainIsRedialled(t *testing.T) {
 	t.Parallel()
 	gate := testhost.Start(t, testhost.Options{Boot: "add_user admin /usr/sbin/nologin; start_sshd"})
@@ -41,7 +32,7 @@ func TestJumpChainIsRedialled(t *testing.T) {
 	}
 	proxy.Cut()
 	<-conn.Done()
-	eventually(t, "the chain is back", func() bool {
+	testhost.Eventually(t, "the chain is back", func() bool {
 		conn, err := c.Dial(t.Context(), r, DialOptions{})
 		return err == nil && conn.Close() == nil
 	})
@@ -116,7 +107,7 @@ func TestFailingJumpHostIsNotHammered(t *testing.T) {
 		}
 	}
 	gate.MustExec(t, "add_user admin")
-	eventually(t, "the jump host lets us in", func() bool {
+	testhost.Eventually(t, "the jump host lets us in", func() bool {
 		conn, err := c.Dial(t.Context(), c.route(l), DialOptions{})
 		return err == nil && conn.Close() == nil
 	})

@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pause"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -100,7 +101,7 @@ const (
 
 func retry(ctx context.Context, size int64, try func(context.Context) error) error {
 	start := time.Now()
-	for pause := 100 * time.Millisecond; ; pause = min(2*pause, 2*time.Second) {
+	for delay := 100 * time.Millisecond; ; delay = min(2*delay, 2*time.Second) {
 		tryCtx, cancel := context.WithTimeout(ctx, tryLimit+time.Duration(size/slowestRate)*time.Second)
 		err := try(tryCtx)
 		cancel()
@@ -108,18 +109,9 @@ func retry(ctx context.Context, size int64, try func(context.Context) error) err
 			time.Since(start) > patience {
 			return err
 		}
-		if cause := sleep(ctx, pause/2+rand.N(pause)); cause != nil {
+		if cause := pause.For(ctx, delay/2+rand.N(delay)); cause != nil {
 			return errors.Join(cause, err)
 		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/muster/muster/internal/pause"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -63,7 +64,7 @@ func newLease(s *store, holder state.Holder, l listing, journal []byte, began ti
 func (l *lease) Lost() <-chan struct{} { return l.life.Done() }
 
 func (l *lease) renew() {
-	for sleep(l.life, renewEvery/4) == nil {
+	for pause.For(l.life, renewEvery/4) == nil {
 		if !l.mu.TryLock() {
 			continue // the write under way renews it
 		}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/muster/muster/internal/connset"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pause"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -221,8 +222,8 @@ func (s *store) Lock(ctx context.Context, holder state.Holder) (state.Lease, []b
 // movesOn reports whether another object appears before the lease lapses.
 func (s *store) movesOn(ctx context.Context, from listing) (bool, error) {
 	lapse := time.Now().Add(lapseAfter - from.idle)
-	for pause := 100 * time.Millisecond; time.Now().Before(lapse); pause = min(2*pause, time.Second) {
-		if err := sleep(ctx, min(pause, time.Until(lapse))); err != nil {
+	for delay := 100 * time.Millisecond; time.Now().Before(lapse); delay = min(2*delay, time.Second) {
+		if err := pause.For(ctx, min(delay, time.Until(lapse))); err != nil {
 			return false, err
 		}
 		if l, err := s.list(ctx); err != nil || l.last() != from.last() {

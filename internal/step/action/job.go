@@ -72,11 +72,7 @@ func (a *Action) RunJob(ctx context.Context, root bool, spec job.Spec) (status i
 
 // Unsettled marks err as having cut muster off from a step that goes on without it.
 func Unsettled(err error) error {
-	hint := fault.Hint(err)
-	if hint != "" {
-		hint += "; "
-	}
-	return fault.WithHint(unsettledError{err}, hint+"the next up takes the step up where it stands")
+	return fault.AddHint(unsettledError{err}, "the next up takes the step up where it stands")
 }
 
 type unsettledError struct{ error }

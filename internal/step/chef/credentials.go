@@ -5,66 +5,15 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 
-	"github.com/BurntSushi/toml"
-
+	"github.com/muster/muster/internal/chefprofile"
 	"github.com/muster/muster/internal/config"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/source"
 )
-
-// profile is one table of ~/.chef/credentials. A key is a path or the PEM itself.
-type profile struct {
-	Server        string `toml:"chef_server_url"`
-	ClientName    string `toml:"client_name"`
-	NodeName      string `toml:"node_name"`
-	ClientKey     string `toml:"client_key"`
-	ValidatorName string `toml:"validation_client_name"`
-	ValidatorKey  string `toml:"validator_key"`
-	ValidationKey string `toml:"validation_key"`
-	SSLVerifyMode string `toml:"ssl_verify_mode"`
-
-	name, dir string
-}
-
-// readProfile returns the named profile, or the one that knife would use. Without one, it is empty.
-func readProfile(name string) (profile, error) {
-	home, _ := os.UserHomeDir()
-	dir := filepath.Join(home, ".chef")
-	for _, candidate := range []string{".cinc", ".cinc-workstation", ".chef"} {
-		if _, err := os.Stat(filepath.Join(home, candidate, "credentials")); err == nil {
-			dir = filepath.Join(home, candidate)
-		}
-	}
-	current, _ := os.ReadFile(filepath.Join(dir, "context"))
-	asked := cmp.Or(name, os.Getenv("CHEF_PROFILE"), strings.TrimSpace(string(current)))
-	path := filepath.Join(dir, "credentials")
-	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) && name == "" {
-		return profile{dir: dir}, nil
-	}
-	if err != nil {
-		return profile{}, err
-	}
-	var profiles map[string]profile
-	if _, err := toml.Decode(strings.TrimPrefix(string(data), "\ufeff"), &profiles); err != nil {
-		// The library's message quotes the line, which may be part of a key.
-		if parse, ok := errors.AsType[toml.ParseError](err); ok {
-			return profile{}, fmt.Errorf("%s:%d: this is not valid TOML", path, parse.Position.Line)
-		}
-		return profile{}, fmt.Errorf("%s: %w", path, err)
-	}
-	found, exists := profiles[cmp.Or(asked, "default")]
-	if !exists && asked != "" {
-		return profile{}, fmt.Errorf("%s has no profile %q", path, asked)
-	}
-	found.name, found.dir = asked, dir
-	return found, nil
-}
 
 // identity is somebody who can sign requests.
 type identity struct {
@@ -108,29 +57,29 @@ type endpoint struct {
 	SkipVerify   bool              `json:"skip_verify,omitempty"`
 }
 
-func (p profile) isFor(server string) bool {
+func isFor(p chefprofile.Profile, server string) bool {
 	return strings.TrimRight(p.Server, "/") == strings.TrimRight(server, "/")
 }
 
-func (p profile) user() (*identity, error) {
+func userOf(p chefprofile.Profile) (*identity, error) {
 	if name := cmp.Or(p.ClientName, p.NodeName); name != "" && p.ClientKey != "" {
-		return loadIdentity(name, p.ClientKey, p.dir)
+		return loadIdentity(name, p.ClientKey, p.Dir)
 	}
 	return nil, nil
 }
 
 // resolve fills in from the credentials file what the step leaves out.
 func resolve(step *config.ChefStep) (*access, error) {
-	p, err := readProfile(step.Profile)
+	p, err := chefprofile.Read(step.Profile)
 	if err != nil {
 		return nil, err
 	}
-	acc := &access{profile: p.name}
+	acc := &access{profile: p.Name}
 	if acc.URL = strings.TrimRight(cmp.Or(step.Server, p.Server), "/"); acc.URL == "" {
 		return nil, fault.WithHint(errors.New("no Chef server is named"), "give server, or chef_server_url in ~/.chef/credentials")
 	}
-	acc.SkipVerify = !step.SSLVerify || p.isFor(acc.URL) && strings.TrimPrefix(p.SSLVerifyMode, ":") == "verify_none"
-	if acc.Certificates, err = readCertificates(step.TrustedCerts, filepath.Join(p.dir, "trusted_certs")); err != nil {
+	acc.SkipVerify = !step.SSLVerify || isFor(p, acc.URL) && strings.TrimPrefix(p.SSLVerifyMode, ":") == "verify_none"
+	if acc.Certificates, err = readCertificates(step.TrustedCerts, filepath.Join(p.Dir, "trusted_certs")); err != nil {
 		return nil, err
 	}
 	name, key := cmp.Or(step.User, p.ClientName, p.NodeName), cmp.Or(step.Key, p.ClientKey)
@@ -138,7 +87,7 @@ func resolve(step *config.ChefStep) (*access, error) {
 		return nil, errors.New("key needs user, the name that the key belongs to")
 	}
 	if name != "" && key != "" {
-		if acc.user, err = loadIdentity(name, key, p.dir); err != nil {
+		if acc.user, err = loadIdentity(name, key, p.Dir); err != nil {
 			return nil, err
 		}
 	}
@@ -147,7 +96,7 @@ func resolve(step *config.ChefStep) (*access, error) {
 		validatorKey = cmp.Or(validatorKey, p.ValidatorKey, p.ValidationKey)
 	}
 	if validatorKey != "" {
-		acc.validator, err = loadIdentity(cmp.Or(step.ValidatorName, p.ValidatorName, defaultValidator(acc.URL)), validatorKey, p.dir)
+		acc.validator, err = loadIdentity(cmp.Or(step.ValidatorName, p.ValidatorName, defaultValidator(acc.URL)), validatorKey, p.Dir)
 	} else if acc.user == nil {
 		err = fault.WithHint(errors.New("there is no key to register the node with"), "give user and key, or validator_key, or set up ~/.chef/credentials")
 	}

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/muster/muster/internal/chefprofile"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/shell"
 	"github.com/muster/muster/internal/step/action"
@@ -291,8 +292,8 @@ func (r *registration) deleter() (*identity, error) {
 		missing = err
 	}
 	for _, name := range []string{r.Profile, ""} {
-		if p, err := readProfile(name); err == nil && p.isFor(r.URL) {
-			if who, err := p.user(); who != nil || err != nil {
+		if p, err := chefprofile.Read(name); err == nil && isFor(p, r.URL) {
+			if who, err := userOf(p); who != nil || err != nil {
 				return who, err
 			}
 		}

@@ -23,6 +23,7 @@ import (
 	gochef "github.com/go-chef/chef"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pause"
 )
 
 // session signs requests to a server as one identity.
@@ -72,15 +73,13 @@ func isUnreachable(err error) bool {
 
 // call makes one request, and again while a gateway says that the server is busy.
 func (s *session) call(ctx context.Context, method, path string, body []byte) ([]byte, error) {
-	for pause := 250 * time.Millisecond; ; pause *= 2 {
+	for delay := 250 * time.Millisecond; ; delay *= 2 {
 		reply, err := s.callOnce(ctx, method, path, body)
-		if pause > 4*time.Second || !isStatus(err, http.StatusServiceUnavailable) && !isStatus(err, http.StatusTooManyRequests) {
+		if delay > 4*time.Second || !isStatus(err, http.StatusServiceUnavailable) && !isStatus(err, http.StatusTooManyRequests) {
 			return reply, err
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
+		if err := pause.For(ctx, delay); err != nil {
+			return nil, err
 		}
 	}
 }
