@@ -58,6 +58,8 @@ type Job struct {
 	Gate   Gate
 	// AgentSocket is the forwarded agent of the present connection, if the job is to have it.
 	AgentSocket string
+	// LeftDaemon is set once the job has ended and a process of its still holds its output.
+	LeftDaemon bool
 	// MinLook slows the looking for new output, for a large fleet.
 	MinLook time.Duration
 
@@ -127,6 +129,7 @@ func (j *Job) Follow(ctx context.Context, stop <-chan struct{}, sh *shell.Shell)
 			if err := j.drainBesideDaemon(ctx, sh); err != nil {
 				return -1, err
 			}
+			j.LeftDaemon = !j.state.over
 			return j.outcome(sh)
 		case j.state.exit < 0 && !j.state.over:
 			if err := j.checkLimits(ctx, stop, sh); err != nil {

@@ -122,6 +122,9 @@ func (r *jobRun) followOnce(ctx, asking context.Context) (int, error) {
 		j.Ticket.BootID = sh.BootID
 	}
 	status, err := j.Follow(asking, ctx.Done(), sh)
+	if j.LeftDaemon && err == nil {
+		r.Emit(event.Event{Kind: event.Notice, Message: "the command left a process running; what that prints from now on is not shown"})
+	}
 	switch {
 	case errors.Is(err, job.ErrHeld) && r.isAnothers():
 		return -1, ErrLoginChanged

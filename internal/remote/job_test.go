@@ -39,7 +39,7 @@ func TestJobsOnEveryKindOfHost(t *testing.T) {
 		"fish":              {"fish", "add_user admin /usr/bin/fish; start_sshd"},
 		"tcsh":              {"tcsh", "add_user admin /usr/bin/tcsh; start_sshd"},
 		"chatty":            {"bash", `add_user admin; echo 'printf "hi\nno newline"; echo oh >&2' >/home/admin/.bashrc; start_sshd`},
-		"odd start-up file": {"bash", `add_user admin; echo 'umask 077; export TMOUT=1 IFS=:; set -eu; export SHELLOPTS' >/home/admin/.bashrc; start_sshd; ln -sf bash /usr/bin/sh`},
+		"odd start-up file": {"bash", `add_user admin; echo 'umask 077; export TMOUT=1 IFS=: PATH=/opt/bin; set -eu; export SHELLOPTS' >/home/admin/.bashrc; start_sshd; ln -sf bash /usr/bin/sh`},
 		"no setsid":         {"perl", "add_user admin; start_sshd; rm /usr/bin/setsid"},
 		"hardened": {"sudo", `add_user admin; echo 'Defaults requiretty,use_pty' >/etc/sudoers.d/tty; chmod 555 /home/admin; chmod 755 /var/tmp
 			mount -o remount,noexec /tmp; disable_sftp; start_sshd 'MaxSessions 1'`},
@@ -223,6 +223,7 @@ func TestADaemonNeitherHoldsUpNorDies(t *testing.T) {
 	if got := r.run(false, "("+awaitGo+"echo late; echo late >&2; touch /tmp/lived) &\nseq 100000 | tail -n 1"); got != "100000" {
 		t.Errorf("got %q", got)
 	}
+	r.events.Await(t, event.Notice, "left a process running")
 	if _, err := r.host.Run(t.Context(), false, job.Spec{Script: []byte("timeout 300 sh -c 'while :; do seq 2000; sleep 0.01; done' &")}); err != nil {
 		t.Error(err)
 	}

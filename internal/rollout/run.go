@@ -180,6 +180,7 @@ func (r *Run) Execute(ctx, machinesCtx context.Context, f *fleet.Fleet, plan *fl
 	for _, g := range r.groups {
 		g.cut()
 		running.Go(g.direct)
+		running.Go(g.hashFiles)
 		groupCtx := ctx
 		if g.Provider() != "" {
 			groupCtx = machinesCtx

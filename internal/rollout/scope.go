@@ -100,6 +100,16 @@ type sharedDigest struct {
 	digest string
 }
 
+// hashFiles reads what the group uploads while its hosts boot or log in.
+func (g *group) hashFiles() {
+	for i, s := range g.Steps {
+		if len(g.selected) > 0 && s.File != nil && s.File.From != "" && len(s.File.To.References())+len(s.Env) == 0 {
+			// Each host meets any error again.
+			_, _ = g.selected[0].digest(i)
+		}
+	}
+}
+
 func (h *host) digest(index int) (digest string, err error) {
 	s, shared := h.group.Steps[index], &h.group.digests[index]
 	shared.once.Do(func() {

@@ -11,6 +11,7 @@ m_part() { printf '\036%s+\n' "$m_mark"; }
 m_reply() { printf '\036%s=%s\n' "$m_mark" "$*"; }
 
 m_has() { command -v "$1" >/dev/null 2>&1; }
+m_has dd || export PATH="$PATH:/usr/bin:/bin"
 
 # m_hello prints the user's id, the boot's id and the agent's socket, a line each.
 m_hello() {

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -15,6 +14,7 @@ import (
 	"sync"
 
 	"github.com/muster/muster/internal/config"
+	"github.com/muster/muster/internal/filesum"
 	"github.com/muster/muster/internal/step/ansible"
 )
 
@@ -184,7 +184,7 @@ func (d *digester) tree(key, root string) {
 		case entry.Type()&fs.ModeSymlink != 0:
 			content, err = os.Readlink(path)
 		case entry.Type().IsRegular():
-			content, err = hashFile(path)
+			content, err = filesum.Of(path)
 		}
 		d.add(key+filepath.ToSlash(strings.TrimPrefix(path, root)), content)
 		return err
@@ -201,27 +201,6 @@ func remembered(key string, compute func() (string, error)) (string, error) {
 		memo.Delete(key)
 	}
 	return value, err
-}
-
-func hashFile(path string) (string, error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return "", err
-	}
-	compute := func() (string, error) {
-		file, err := os.Open(path)
-		if err != nil {
-			return "", err
-		}
-		defer file.Close()
-		sum := sha256.New()
-		_, err = io.Copy(sum, file)
-		return string(sum.Sum(nil)), err
-	}
-	if info.Size() < 64<<10 {
-		return compute()
-	}
-	return remembered(fmt.Sprint("file ", info.Size(), info.ModTime().UnixNano(), path), compute)
 }
 
 // fingerprint tells one value of a secret from the next. It is slow and short, to be of little use for guessing.

@@ -1,6 +1,7 @@
 package transfer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io/fs"
@@ -13,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster/muster/internal/filesum"
 	"github.com/muster/muster/internal/shell"
 )
 
@@ -109,13 +111,9 @@ func (u *upload) survey(ctx context.Context, sh *shell.Shell, entries []*entry, 
 	byMode := map[string][]string{}
 	for i, e := range entries {
 		if e.kind.IsRegular() && e.sum == "" {
-			file, err := os.Open(e.local)
-			if err != nil {
-				return nil, err
-			}
-			e.sum, err = hashOf(ctx, file)
-			if _ = file.Close(); err != nil {
-				return nil, err
+			var err error
+			if e.sum, err = filesum.Of(e.local); cmp.Or(err, ctx.Err()) != nil {
+				return nil, cmp.Or(err, context.Cause(ctx))
 			}
 		}
 		number, mode := strconv.Itoa(i), fmt.Sprintf("%04o", e.mode)

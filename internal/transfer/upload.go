@@ -8,7 +8,6 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	_ "embed"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -19,6 +18,7 @@ import (
 	"strings"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/filesum"
 	"github.com/muster/muster/internal/remote"
 	"github.com/muster/muster/internal/shell"
 )
@@ -100,7 +100,7 @@ func (u *upload) file(ctx context.Context, data io.ReaderAt, size int64, name st
 	}
 	// The hash goes ahead of the data, so that one command receives, checks and renames: there is no
 	// moment at which a staged file waits for a muster that may have died.
-	sum, err := hashOf(ctx, io.NewSectionReader(data, 0, size))
+	sum, err := u.sum()
 	if err != nil {
 		return err
 	}
@@ -121,6 +121,13 @@ func (u *upload) file(ctx context.Context, data io.ReaderAt, size int64, name st
 		})
 		return err
 	})
+}
+
+func (u *upload) sum() (string, error) {
+	if u.From == "" {
+		return filesum.Read(bytes.NewReader(u.Content))
+	}
+	return filesum.Of(u.From)
 }
 
 // run runs a command after the library and this upload's settings, and returns its output.
@@ -168,18 +175,6 @@ func explain(result shell.Result, root bool) error {
 		return fault.WithHint(errors.New(said), "the file may have changed while it was sent; try again")
 	}
 	return err
-}
-
-func hashOf(ctx context.Context, data io.Reader) (string, error) {
-	hash := sha256.New()
-	for ctx.Err() == nil {
-		if _, err := io.CopyN(hash, data, 64<<20); errors.Is(err, io.EOF) {
-			return hex.EncodeToString(hash.Sum(nil)), nil
-		} else if err != nil {
-			return "", err
-		}
-	}
-	return "", context.Cause(ctx)
 }
 
 // meter reports how much has been read.
