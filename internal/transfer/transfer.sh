@@ -55,6 +55,13 @@ t_has_attributes() {
   [ -z "$1$t_owner" ] || [ "$(t_find "$1" "$2")" ]
 }
 
+# t_clear FOLDER removes the staging folders that a loss of power left there, be it after the last rename.
+t_clear() {
+  for t_old in "$1/$t_prefix"*; do
+    [ ! -d "$t_old" ] || rm -rf "$t_old" 2>/dev/null
+  done
+}
+
 # t_stage FOLDER makes the folder, and in it a private one that goes whatever happens.
 t_stage() {
   if [ ! -d "$1/" ]; then
@@ -63,9 +70,7 @@ t_stage() {
     (umask 022 && mkdir -p "$1") || exit
     [ -z "$t_owner" ] || chown -R "$t_owner" "$t_top" || exit
   fi
-  for t_old in "$1/$t_prefix"*; do
-    [ ! -d "$t_old" ] || rm -rf "$t_old"
-  done
+  t_clear "$1"
   t_staging=$1/$t_prefix$t_try
   trap 'rm -rf "$t_staging"' EXIT
   trap 'exit 1' HUP INT PIPE TERM
@@ -83,6 +88,7 @@ t_check_file() {
   [ "$1" = compare ] && [ -r "$t_to" ] || return 0
   [ "$t_size" -lt 1000000 ] || [ $(($(wc -c <"$t_to"))) = "$t_size" ] || return 0
   t_has_sum "$t_sum" <"$t_to" || return 0
+  t_clear "${t_to%/*}"
   if t_has_attributes "$t_mode" "$t_to"; then
     echo same
   else
@@ -118,6 +124,8 @@ t_survey() {
   [ -e "$t_to" ] || return 0
   [ -d "$t_to" ] || t_fail "$t_to is not a folder"
   t_choose_digest
+  t_clear "$t_to"
+  t_clear "${t_to%/*}"
   cd "$t_to" || exit
   echo exists
   eval "$(cat)"

@@ -214,6 +214,25 @@ func TestFailuresAreExplainedAndLeaveNothing(t *testing.T) {
 	}
 }
 
+func TestPowerLostAfterTheRenameLeavesNoStagingFolder(t *testing.T) {
+	t.Parallel()
+	machine := testhost.Start(t, testhost.Options{})
+	host, local := connect(t, machine, machine.Addr()), t.TempDir()
+	must(t, os.WriteFile(filepath.Join(local, "file"), noise(100), 0o644))
+	for _, put := range []Put{{From: local + "/file", To: "/tmp/file"}, {From: local, To: "/tmp/folder"}} {
+		// An rm that does nothing leaves what a loss of power just before it would.
+		machine.MustExec(t, "mv /usr/bin/rm /usr/bin/rm.real; cp /usr/bin/true /usr/bin/rm")
+		_, err := Upload(t.Context(), host, put)
+		must(t, err)
+		machine.MustExec(t, "mv /usr/bin/rm.real /usr/bin/rm")
+		_, err = Upload(t.Context(), host, put)
+		must(t, err)
+		if left := machine.MustExec(t, "find /tmp -name '.muster*'"); left != "" {
+			t.Errorf("%s left %s", put.To, left)
+		}
+	}
+}
+
 func TestCutConnection(t *testing.T) {
 	t.Parallel()
 	machine := testhost.Start(t, testhost.Options{})
