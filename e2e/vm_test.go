@@ -110,7 +110,8 @@ power_state: {mode: reboot}
       - run: echo step >>/var/log/story
         sudo: true
       - reboot: {}
-      - run: |
+      - sudo: true
+        run: |
           echo "story=$(xargs </var/log/story)"
           echo "host key=$(cat /etc/ssh/ssh_host_ed25519_key.pub)"
 `)
