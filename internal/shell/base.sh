@@ -53,11 +53,24 @@ m_feed_stream() {
   }
 }
 
+# The script gets the bytes by calling m_receive, or not at all.
+m_feed_on_request() {
+  m_size=$1
+  eval "set --; $2"
+}
+
+# m_receive FILE is quicker than reading a pipe, but a write that fails ends the shell.
+m_receive() {
+  true >"$1" || return
+  printf '\036%s?\n' "$m_mark"
+  m_take "$m_size" >>"$1"
+}
+
 # m_take COUNT copies exactly COUNT bytes. If it cannot, the shell must not read on.
 m_take() {
   if dd iflag=count_bytes,fullblock count=0 </dev/null >/dev/null 2>&1; then
     dd iflag=count_bytes,fullblock bs=65536 count="$1" 2>/dev/null
   else
     head -c "$1"
-  fi || kill -s KILL $$
+  fi || { kill -s KILL $$; return 1; }
 }

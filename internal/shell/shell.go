@@ -209,6 +209,8 @@ type Command struct {
 	// Stdin gives exactly StdinSize bytes.
 	Stdin     io.Reader
 	StdinSize int64
+	// OnRequest sends Stdin only if the script calls m_receive FILE, once. It must not read its stdin.
+	OnRequest bool
 	// Stdout receives the output as it comes, in place of Result.Stdout.
 	Stdout io.Writer
 }
@@ -240,7 +242,7 @@ func (s *Shell) Run(ctx context.Context, command Command) (Result, error) {
 	source := &source{from: command.Stdin}
 	switch {
 	case command.Stdin == nil:
-	case command.StdinSize <= InlineLimit:
+	case command.StdinSize <= InlineLimit && !command.OnRequest:
 		data := make([]byte, command.StdinSize)
 		if _, err := io.ReadFull(command.Stdin, data); err != nil {
 			return Result{}, fmt.Errorf("reading what to send: %w", err)
@@ -248,6 +250,9 @@ func (s *Shell) Run(ctx context.Context, command Command) (Result, error) {
 		feeder, input = "m_feed_format", PrintfFormat(data)
 	default:
 		feeder, input = "m_feed_stream", strconv.FormatInt(command.StdinSize, 10)
+		if command.OnRequest {
+			feeder = "m_feed_on_request"
+		}
 		request.feed = func() error { return source.copyTo(s.stdin, command.StdinSize) }
 	}
 	request.Command = Join("m_run", feeder, input, command.Script)

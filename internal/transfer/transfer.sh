@@ -85,7 +85,7 @@ t_check_file() {
   [ ! -d "$t_to" ] || t_fail "$t_to is a folder"
   [ -e "$t_to" ] && [ ! -h "$t_to" ] || return 0
   [ -f "$t_to" ] || t_fail "$t_to is not a regular file"
-  [ "$1" = compare ] && [ -r "$t_to" ] || return 0
+  [ -r "$t_to" ] || return 0
   [ "$t_size" -lt 1000000 ] || [ $(($(wc -c <"$t_to"))) = "$t_size" ] || return 0
   t_has_sum "$t_sum" <"$t_to" || return 0
   t_clear "${t_to%/*}"
@@ -107,7 +107,11 @@ t_set_attributes() {
 t_receive_file() {
   t_stage "${t_to%/*}"
   t_new=$t_staging/file
-  { tee "$t_new" || echo failed; } | t_has_sum "$t_sum" || t_fail 'what was written does not have the right hash'
+  if [ "${1-}" = direct ]; then
+    m_receive "$t_new" && t_has_sum "$t_sum" <"$t_new"
+  else
+    { tee "$t_new" || echo failed; } | t_has_sum "$t_sum"
+  fi || t_fail 'what was written does not have the right hash'
   if [ -f "$t_to" ] && [ ! -h "$t_to" ] && t_old=$(stat -c '%a %u:%g' "$t_to" 2>/dev/null || stat -f '%Lp %u:%g' "$t_to"); then
     t_new_mode=${t_old% *}
     chown "${t_old#* }" "$t_new" 2>/dev/null

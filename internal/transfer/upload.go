@@ -105,20 +105,19 @@ func (u *upload) file(ctx context.Context, data io.ReaderAt, size int64, name st
 		return err
 	}
 	settings := assign("t_name", name, "t_sum", sum, "t_new_mode", fmt.Sprintf("%04o", defaultMode(mode)))
+	direct := size > shell.InlineLimit
 	return u.host.Do(ctx, u.Root, func(sh *shell.Shell) error {
-		check := "t_check_file compare"
-		if size > shell.InlineLimit { // worth a round trip to learn whether it need be sent
-			said, err := u.run(ctx, sh, size, shell.Command{Script: settings + check})
-			if err != nil || said != "" {
-				return err
-			}
-			check = "t_check_file place"
-		}
-		_, err := u.run(ctx, sh, size, shell.Command{
-			Script:    settings + check + "; t_receive_file",
+		command := shell.Command{
+			Script:    settings + "t_check_file; t_receive_file",
 			Stdin:     &meter{from: io.NewSectionReader(data, 0, size), total: size, report: u.Progress},
 			StdinSize: size,
-		})
+			OnRequest: direct,
+		}
+		// The direct way shows a full disk only as a lost shell, so a second try takes the way that can say so.
+		if direct {
+			command.Script, direct = command.Script+" direct", false
+		}
+		_, err := u.run(ctx, sh, size, command)
 		return err
 	})
 }

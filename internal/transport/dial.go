@@ -61,7 +61,7 @@ func (d *Dialer) Dial(ctx context.Context, r *Route, o DialOptions) (*Conn, erro
 		return nil, connectError(r, via, err)
 	}
 	a.enter(StageBanner, max(r.connectLimit, bannerLimit))
-	a.wire = &wire{stream: stream, onText: a.hear, onVersion: func(version string) {
+	a.wire = &wire{stream: stream, out: batcher{to: stream}, onText: a.hear, onVersion: func(version string) {
 		a.note(func(e *DialError) { e.ServerVersion = version })
 		a.enter(StageKeyExchange, keyExchangeLimit)
 		if o.OnBanner != nil {

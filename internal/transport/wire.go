@@ -13,6 +13,7 @@ import (
 // server's version, which the library drops.
 type wire struct {
 	stream    io.ReadWriteCloser
+	out       batcher
 	onText    func(line string)
 	onVersion func(version string)
 
@@ -64,7 +65,7 @@ func (w *wire) readError() error {
 }
 
 func (w *wire) Write(p []byte) (int, error) {
-	n, err := w.stream.Write(p)
+	n, err := w.out.Write(p)
 	if w.version.Load() == nil {
 		return len(p), nil // a server that has hung up may have left its reason to be read
 	}
