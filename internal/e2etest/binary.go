@@ -11,10 +11,12 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"runtime"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 )
 
@@ -31,6 +33,13 @@ func Main(m *testing.M) {
 	// Some tests run the command as another user.
 	if err := os.Chmod(binDir, 0o755); err != nil {
 		panic(err)
+	}
+	// Under nohup or in the background these are ignored, and the command would inherit that. A
+	// signal that is caught here is back at its default there.
+	for _, s := range []os.Signal{syscall.SIGHUP, syscall.SIGINT} {
+		if signal.Ignored(s) {
+			signal.Notify(make(chan os.Signal, 1), s)
+		}
 	}
 	m.Run()
 }
