@@ -23,13 +23,8 @@ const (
 // End ends the job's whole session with all its descendants, and returns once they are gone. Unless
 // forced, it gives ErrDenied and ends none if it may not end all.
 func (j *Job) End(ctx context.Context, sh *shell.Shell, force bool) error {
-	for j.state.group == "" && !j.Exited() {
-		if err := j.round(ctx, sh, quickestLook); err != nil {
-			return err
-		}
-	}
-	if j.state.bootID != sh.BootID || j.state.group == "" {
-		return nil
+	if err := j.findLeader(ctx, sh); err != nil || j.leader == "" || j.state.bootID != sh.BootID {
+		return err
 	}
 	signal, mode, found := "TERM", "all", ""
 	if force {
@@ -38,7 +33,7 @@ func (j *Job) End(ctx context.Context, sh *shell.Shell, force bool) error {
 	for began, pause := time.Now(), 10*time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
 		reply, err := sh.Call(ctx, shell.Request{
 			Libraries: []*shell.Library{processesLibrary},
-			Command:   shell.Join(append([]string{"m_signal", signal, mode, j.state.group}, strings.Fields(found)...)...),
+			Command:   shell.Join(append([]string{"m_signal", signal, mode, j.leader}, strings.Fields(found)...)...),
 		})
 		if err != nil {
 			return err
@@ -62,6 +57,17 @@ func (j *Job) End(ctx context.Context, sh *shell.Shell, force bool) error {
 	}
 }
 
+// findLeader leaves leader empty only if the job has exited. It is first called with the shell that follows the job.
+func (j *Job) findLeader(ctx context.Context, sh *shell.Shell) (err error) {
+	for j.leader == "" && !j.Exited() && err == nil {
+		j.leader, err = sh.Call(ctx, shell.Request{Libraries: []*shell.Library{processesLibrary}, Command: "m_find_leader"})
+		if j.leader == "" && err == nil {
+			err = j.round(ctx, sh, quickestLook)
+		}
+	}
+	return err
+}
+
 // Attach learns the job's state and takes the output that is there, without starting it or waiting
 // for it. It gives ErrNoFolder for a job that was never started.
 func (j *Job) Attach(ctx context.Context, sh *shell.Shell) error {
@@ -74,10 +80,13 @@ func (j *Job) Exited() bool { return j.state.over || j.state.exit >= 0 }
 
 // Processes lists what the job is running, a process a line.
 func (j *Job) Processes(ctx context.Context, sh *shell.Shell) (string, error) {
+	if err := j.findLeader(ctx, sh); err != nil || j.leader == "" {
+		return "", err
+	}
 	list := shell.NewTail(4096)
 	_, err := sh.Call(ctx, shell.Request{
 		Libraries: []*shell.Library{processesLibrary},
-		Command:   shell.Join("m_show", j.state.group),
+		Command:   shell.Join("m_show", j.leader),
 		Parts:     []io.Writer{list},
 	})
 	return strings.TrimSpace(strings.ReplaceAll(list.String(), j.Ticket.path()+".sh", "(the script)")), err

@@ -63,12 +63,14 @@ type Job struct {
 	// MinLook slows the looking for new output, for a large fleet.
 	MinLook time.Duration
 
-	spec     Spec
-	exports  string
-	out, err shell.Sink
-	state    state
+	spec        Spec
+	assignments string
+	out, err    shell.Sink
+	state       state
 	// attached is the shell that has the job's files open.
 	attached *shell.Shell
+	// leader is the job's first process, once it has been looked for. It leads the job's session.
+	leader string
 	// claimed means that the job is known to have been started.
 	claimed bool
 	// behind means that the last round left output waiting.
@@ -84,14 +86,13 @@ type Job struct {
 type state struct {
 	over bool
 	// exit is -1 until the command has ended.
-	exit int
-	// group is the id of its process group and session, or "" until it has one.
-	group, bootID string
+	exit   int
+	bootID string
 }
 
 // New returns the Job of a ticket.
 func New(ticket Ticket, spec Spec) (*Job, error) {
-	exports, err := spec.exports()
+	assignments, err := spec.assignments()
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +100,7 @@ func New(ticket Ticket, spec Spec) (*Job, error) {
 		return nil, fault.Usagef("an argument, folder or interpreter holds a NUL byte; is the script saved as UTF-16?")
 	}
 	return &Job{
-		Ticket: ticket, spec: spec, exports: exports, state: state{exit: -1}, nextSilence: firstSilence,
+		Ticket: ticket, spec: spec, assignments: assignments, state: state{exit: -1}, nextSilence: firstSilence,
 		out: shell.Sink{To: spec.Stdout}, err: shell.Sink{To: spec.Stderr},
 	}, nil
 }
@@ -195,11 +196,11 @@ func (j *Job) round(ctx context.Context, sh *shell.Shell, look time.Duration) er
 
 // prepareAttach puts before the request what it takes to start the job and to open its files.
 func (j *Job) prepareAttach(ctx context.Context, sh *shell.Shell, request *shell.Request) error {
-	path, exports := j.Ticket.path(), j.exports
+	path, assignments := j.Ticket.path(), j.assignments
 	attach := shell.Join("m_attach", path, strconv.FormatInt(j.out.Count, 10), strconv.FormatInt(j.err.Count, 10))
 	if !j.claimed && j.out.Count+j.err.Count == 0 {
 		if j.AgentSocket != "" {
-			exports += " SSH_AUTH_SOCK=" + shell.Quote(j.Ticket.Folder+"/agent")
+			assignments += " SSH_AUTH_SOCK=" + shell.Quote(j.Ticket.Folder+"/agent")
 		}
 		format, err := j.deliverScript(ctx, sh)
 		if err != nil {
@@ -209,7 +210,7 @@ func (j *Job) prepareAttach(ctx context.Context, sh *shell.Shell, request *shell
 		if j.Gate.Command != "" {
 			gate, request.Libraries = j.Gate.Command, append(request.Libraries, j.Gate.Library)
 		}
-		run := slices.Concat([]string{path, exports, j.spec.Dir}, j.spec.interpreter(), []string{path + ".sh"}, j.spec.Args)
+		run := slices.Concat([]string{path, assignments, j.spec.Dir}, j.spec.interpreter(), []string{path + ".sh"}, j.spec.Args)
 		attach = shell.Join("m_start", path, j.Ticket.BootID, gate, format, shell.Join(run...))
 	}
 	request.Command = attach + " && { " + request.Command + "; }"
@@ -242,12 +243,12 @@ func (j *Job) deliverScript(ctx context.Context, sh *shell.Shell) (string, error
 func (j *Job) readReply(reply string) error {
 	words := strings.Fields(reply)
 	switch {
-	case len(words) == 5 && words[0] == "state":
+	case len(words) == 4 && words[0] == "state":
 		exit, err := strconv.Atoi(words[2])
 		if err != nil {
 			exit = -1
 		}
-		j.state = state{over: words[1] == "over", exit: exit, group: strings.TrimPrefix(words[3], "-"), bootID: strings.TrimPrefix(words[4], "-")}
+		j.state = state{over: words[1] == "over", exit: exit, bootID: strings.TrimPrefix(words[3], "-")}
 		return nil
 	case reply == "held":
 		return ErrHeld
@@ -309,3 +310,8 @@ func (j *Job) Started() bool { return j.claimed }
 
 // Collected reports whether Follow has returned the job's own outcome.
 func (j *Job) Collected() bool { return j.collected }
+
+// NeedsRelease is false for a job that is over and has left neither output nor a process on the host.
+func (j *Job) NeedsRelease() bool {
+	return !j.collected || !j.state.over || j.state.exit < 0 || j.LeftDaemon || j.out.Count+j.err.Count > 0
+}

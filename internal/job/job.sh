@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2154
 # Starts and follows jobs, which runner.sh runs. Beside the job's path lie JOB.sh and JOB.state,
-# whose lines are "boot ID", "runner NAME PID COPIER COPIER", "group PID", "exit N" and "closed".
+# whose lines are "boot ID", "runner NAME PID COPIER COPIER", "exit N" and "closed".
 # The job being followed has its output on descriptors 5 and 6, and its state on 7. This shell's
 # runner takes requests on 8.
 
@@ -85,7 +85,7 @@ m_start() {
 
 # m_attach JOB OUT ERR follows the job from those offsets.
 m_attach() {
-  m_job=$1 m_attached=$1 m_job_boot='' m_runner='' m_pid='' m_copiers='' m_group=- m_exit=- m_closed=''
+  m_job=$1 m_attached=$1 m_job_boot='' m_runner='' m_pid='' m_copiers='' m_exit=- m_closed=''
   if ! { command exec 7<"$1.state" && m_read_state && command exec 5<"$m_runner.out" 6<"$m_runner.err"; }; then
     m_attached=
     m_reply gone
@@ -101,7 +101,6 @@ m_read_state() {
     case $m_key in
       boot) m_job_boot=$m_value ;;
       runner) m_runner=${m_job%/*}/$m_value m_pid=${m_line%% *} m_copiers=${m_line#* } ;;
-      group) m_group=$m_value ;;
       exit) m_exit=$m_value ;;
       closed) m_closed=yes ;;
     esac
@@ -125,9 +124,9 @@ m_are_alive() {
 } 2>/dev/null
 
 # A step may delete these files while they are open, and then their size cannot be asked.
-m_copy() {
-  if [ -s "$1" ] || [ ! -e "$1" ]; then LC_ALL=C dd bs=131072 count="$2" 2>/dev/null; fi
-}
+m_has_output() { { [ -s "$1" ] || [ ! -e "$1" ]; } && m_value=output; }
+
+m_copy() { LC_ALL=C dd bs=131072 count="$1" 2>/dev/null; }
 
 # m_round BLOCKS prints up to so many blocks of each output, and replies with the state that the job
 # was in before that.
@@ -137,10 +136,17 @@ m_round() {
   if [ ! "$m_closed" ] && [ "$m_job_boot" = "$m_boot" ]; then
     if m_are_alive "$m_pid"; then m_life=alive; else m_read_state; fi
   fi
-  m_copy "$m_runner.out" "$1" <&5
-  m_part
-  m_copy "$m_runner.err" "$1" <&6
-  m_reply state "$m_life" "$m_exit" "$m_group" "${m_job_boot:--}"
+  m_value=
+  if m_has_output "$m_runner.out"; then
+    m_copy "$1" <&5
+  fi
+  if m_has_output "$m_runner.err"; then
+    m_part
+    m_copy "$1" <&6
+  fi
+  # A job that printed nothing leaves nothing to release.
+  [ ! "$m_closed" ] || [ "$m_value" ] || [ "$m_runner" != "$m_own" ] || m_free=yes
+  m_reply state "$m_life" "$m_exit" "${m_job_boot:--}"
 }
 
 # m_sizes is for a job that has exited while its pipes are still open. It replies with "busy" while

@@ -30,6 +30,22 @@ m_members() {
   done
 } 2>/dev/null
 
+# m_find_leader replies with the process of the job being followed: the runner's child that is no copier.
+m_find_leader() {
+  m_found=$(
+    if [ -r /proc/self/stat ]; then
+      for m_path in /proc/[0-9]*/stat; do
+        read -r m_line <"$m_path" && m_value=${m_line##*) ? } && echo "${m_line%% *} ${m_value%% *}"
+      done
+    else
+      ps -A -o pid= -o ppid=
+    fi | while read -r m_key m_value; do
+      case " $m_copiers " in *" $m_key "*) ;; *) [ "$m_value" != "$m_pid" ] || echo "$m_key" ;; esac
+    done
+  )
+  m_reply "${m_found%%[!0-9]*}"
+} 2>/dev/null
+
 # m_signal SIGNAL MODE LEADER [PID...] replies with the processes that it found. In the mode "all"
 # it signals none of them unless it may signal all.
 m_signal() {

@@ -85,9 +85,9 @@ func (s Spec) interpreter() []string {
 // noPrompts keeps package tools from asking what nobody can answer.
 const noPrompts = "DEBIAN_FRONTEND=noninteractive NEEDRESTART_MODE=a APT_LISTCHANGES_FRONTEND=none UCF_FORCE_CONFFOLD=1"
 
-// exports returns the command that sets the job's environment.
-func (s Spec) exports() (string, error) {
-	command := "export " + noPrompts
+// assignments returns the job's environment, as it stands before a command.
+func (s Spec) assignments() (string, error) {
+	command := noPrompts
 	for _, name := range slices.Sorted(maps.Keys(s.Env)) {
 		if err := CheckVariable(name); err != nil {
 			return "", err

@@ -43,6 +43,9 @@ func (h *Host) RunJob(ctx context.Context, ticket job.Ticket, spec job.Spec) (in
 	delete(h.jobs.unsent, ticket.ID)
 	run := &jobRun{Host: h, job: j, unsent: unsent, gated: true}
 	status, err := run.follow(ctx, asking)
+	if !j.NeedsRelease() {
+		remember(&h.jobs.spotless, ticket.ID, true)
+	}
 	if err != nil && ctx.Err() != nil && !j.Collected() {
 		if err = context.Cause(ctx); isInterrupt(err) && !run.unsent {
 			return run.end(ctx, err)

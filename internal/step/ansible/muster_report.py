@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from ansible.plugins.callback import CallbackBase
 
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from ansible.executor.stats import AggregateStats
     from ansible.playbook import Playbook
     from ansible.playbook.play import Play
+    from ansible.playbook.task import Task
 
 DOCUMENTATION = """
 name: muster_report
@@ -56,6 +57,8 @@ class CallbackModule(CallbackBase):
         self.play = play
 
     def v2_playbook_on_no_hosts_matched(self) -> None:
+        if self.play is None:
+            return
         hosts = self.play.hosts
         if self.play.get_variable_manager()._inventory.get_hosts(hosts, ignore_limits=True, ignore_restrictions=True):
             self.limited = True
@@ -73,10 +76,10 @@ class CallbackModule(CallbackBase):
             self.v2_runner_on_unreachable(result)
 
     def v2_runner_on_unreachable(self, result: object) -> None:
-        details = part(result, "result")
+        details = cast("dict[str, object]", part(result, "result"))
         message = "\n".join(str(details[key]).strip() for key in ("msg", "stderr", "module_stderr") if details.get(key))
-        host, task = str(part(result, "host")), part(result, "task")
-        reason = 'task "%s"' % task.get_name()
+        host, task = str(part(result, "host")), cast("Task", part(result, "task"))
+        reason = f'task "{task.get_name()}"'
         if 0 < len(message) <= LONGEST_MESSAGE:
             reason += ": " + message
         self.reasons[host] = reason
