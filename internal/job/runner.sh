@@ -21,7 +21,8 @@ r_copy() {
   r_pipe=${r_path##*/}.$1
   set --
   while [ $# -lt $((2 * r_jobs)) ]; do set -- "$@" "$r_pipe" "${r_pipe}a"; done
-  LC_ALL=C exec cat "$@"
+  # With glibc, cat would otherwise map and unmap its buffer for each pipe.
+  LC_ALL=C MALLOC_MMAP_THRESHOLD_=1000000 MALLOC_TRIM_THRESHOLD_=1000000 exec cat "$@"
 }
 r_copy o >>"$r_path.out" 3>&- &
 r_copiers=$!
