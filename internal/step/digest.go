@@ -9,9 +9,12 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/muster/muster/internal/config"
 	"github.com/muster/muster/internal/filesum"
@@ -173,22 +176,31 @@ func (d *digester) tree(key, root string) {
 		d.fail(err)
 		return
 	}
+	var hashing errgroup.Group
+	hashing.SetLimit(runtime.GOMAXPROCS(0))
+	var mutex sync.Mutex
+	add := func(path string, read func(string) (string, error)) error {
+		content, err := read(path)
+		mutex.Lock()
+		defer mutex.Unlock()
+		d.add(key+filepath.ToSlash(strings.TrimPrefix(path, root)), content)
+		return err
+	}
 	d.fail(filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil {
-			return err
-		}
-		content := "folder"
 		switch {
+		case err != nil:
+			return err
 		case entry.IsDir() && path != root && slices.Contains([]string{".muster", ".git", "__pycache__"}, entry.Name()):
 			return filepath.SkipDir
 		case entry.Type()&fs.ModeSymlink != 0:
-			content, err = os.Readlink(path)
+			return add(path, os.Readlink)
 		case entry.Type().IsRegular():
-			content, err = filesum.Of(path)
+			hashing.Go(func() error { return add(path, filesum.Of) })
+			return nil
 		}
-		d.add(key+filepath.ToSlash(strings.TrimPrefix(path, root)), content)
-		return err
+		return add(path, func(string) (string, error) { return "folder", nil })
 	}))
+	d.fail(hashing.Wait())
 }
 
 // memo spares each host of a large group the same slow hashing. Its keys decide its values.

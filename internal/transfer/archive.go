@@ -14,12 +14,14 @@ import (
 )
 
 // archive is a tar stream whose size is known before any file is read. It ends with the hash of
-// all the files' contents, in order.
+// all that comes before.
 type archive struct {
-	size  int64
-	parts []part
-	hash  hash.Hash
-	open  *os.File
+	size int64
+	// hashed is how many bytes the hash covers, and read how many have been read.
+	hashed, read int64
+	parts        []part
+	hash         hash.Hash
+	open         *os.File
 }
 
 // part is some fixed bytes, what is left of a file, or the hash.
@@ -50,6 +52,7 @@ func newArchive(entries []*entry, plan string) (*archive, error) {
 		}
 		err = errors.Join(err, a.add(header, part{file: e.local, left: e.size}))
 	}
+	a.hashed = a.size
 	err = errors.Join(err, a.add(tar.Header{Name: "sum", Mode: 0o600, Size: sumSize, ModTime: time.Unix(1, 0)}, part{sum: true}))
 	a.addFixed(make([]byte, 2*blockSize))
 	a.padTo(recordSize)
@@ -80,6 +83,15 @@ func (a *archive) addFixed(data []byte) {
 }
 
 func (a *archive) Read(p []byte) (int, error) {
+	n, err := a.readPart(p)
+	if a.read < a.hashed {
+		a.hash.Write(p[:n])
+	}
+	a.read += int64(n)
+	return n, err
+}
+
+func (a *archive) readPart(p []byte) (int, error) {
 	for ; len(a.parts) > 0; a.parts = a.parts[1:] {
 		next := &a.parts[0]
 		if next.sum {
@@ -104,7 +116,6 @@ func (a *archive) readFile(next *part, p []byte) (n int, err error) {
 		}
 	}
 	n, err = a.open.Read(p[:min(int64(len(p)), next.left)])
-	a.hash.Write(p[:n])
 	if errors.Is(err, io.EOF) {
 		return n, fmt.Errorf("%s shrank while it was sent", next.file)
 	}

@@ -54,7 +54,7 @@ func (u *upload) folder(ctx context.Context) error {
 		}
 		defer archive.Close()
 		_, err = u.run(ctx, sh, archive.size, shell.Command{
-			Script:    "t_receive_folder " + state,
+			Script:    fmt.Sprint("t_receive_folder ", state, " ", archive.hashed),
 			Stdin:     &meter{from: archive, total: archive.size, report: u.Progress},
 			StdinSize: archive.size,
 		})
@@ -162,23 +162,17 @@ func withParents(wanted, all []*entry) []*entry {
 	return slices.DeleteFunc(slices.Clone(all), func(e *entry) bool { return !needed[path.Clean(e.name)] })
 }
 
-// plan writes the functions that read the staged files back and move them. A new folder moves whole.
+// plan writes the function that moves the staged files. A new folder moves whole.
 func plan(missing []*entry) string {
-	var files []string
 	isNew, moves := map[string]bool{}, map[string][]string{}
 	for _, e := range missing {
-		if e.kind.IsRegular() {
-			files = append(files, e.name)
-		}
 		isNew[path.Clean(e.name)] = true
 		if parent := path.Dir(e.name); !isNew[parent] {
 			moves[parent] = append(moves[parent], e.name)
 		}
 	}
 	var text strings.Builder
-	text.WriteString("t_contents() { :\n")
-	writeBatches(&text, "cat", files)
-	text.WriteString("}\nt_install() { :\n")
+	text.WriteString("t_install() { :\n")
 	for _, parent := range slices.Sorted(maps.Keys(moves)) {
 		writeBatches(&text, shell.Join("t_move", parent), moves[parent])
 	}

@@ -146,18 +146,22 @@ t_ask_file() { [ -f "$2" ] && [ ! -h "$2" ] && t_has_attributes "$3" "$2" && t_h
 t_ask_folder() { [ -d "$2" ] && echo "$1"; }
 t_ask_link() { [ -h "$2" ] && [ "$(readlink -n "$2" && echo .)" = "$3." ] && echo "$1"; }
 
-# t_receive_folder unpacks an archive of: tree, the new files; plan, which defines t_contents and
-# t_install; and, last, sum.
+# t_receive_folder STATE BYTES unpacks an archive of: plan, which defines t_install; tree, the new
+# files; and sum, the hash of the so many bytes before it.
 t_receive_folder() {
   t_locate
   t_choose_digest
   if [ "$1" = exists ]; then t_stage "$t_to"; else t_stage "${t_to%/*}"; fi
-  cd "$t_staging" && tar -xpof - || exit
+  cd "$t_staging" && mkfifo copy || exit
+  { head -c "$2" | $t_digest >got; cat >/dev/null; } <copy &
+  tee copy | tar -xpof - || exit
+  wait
   read -r t_sum <sum || t_fail 'the archive was cut short'
+  read -r t_got _ <got
+  [ "$t_got" = "$t_sum" ] || t_fail 'what arrived does not have the right hash'
   # shellcheck disable=SC1091
   . ./plan
   cd tree || exit
-  t_contents | t_has_sum "$t_sum" || t_fail 'what was written does not have the right hash'
   [ -z "$t_owner" ] || chown -Rh "$t_owner" . || exit
   # chown has cleared any set-id bits.
   [ -z "$t_owner" ] || [ $((0${t_mode:-0} & 06000)) = 0 ] || find . -type f -exec chmod "$t_mode" {} + || exit
