@@ -4,13 +4,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
-	"strconv"
 	"strings"
 
-	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/provider/local"
 )
 
@@ -37,11 +34,15 @@ func keep(keeper *local.Keeper, spec spec) error {
 		return err
 	}
 	// Another program can take a port between the moment it is found free and QEMU's start.
+	held := map[int]bool{}
 	for clashes := 0; ; {
 		_, last := keeper.Endpoint()
 		ports, err := choosePorts(spec.Forwards, last)
 		if err != nil {
 			return err
+		}
+		for _, port := range ports {
+			held[port] = held[port] || holdPort(port)
 		}
 		switch err := run(keeper, spec, ports); {
 		case errors.Is(err, errReboot):
@@ -51,27 +52,6 @@ func keep(keeper *local.Keeper, spec spec) error {
 			return err
 		}
 	}
-}
-
-// choosePorts keeps to the last ones where it can.
-func choosePorts(forwards, last map[int]int) (map[int]int, error) {
-	listen := func(port int) (net.Listener, error) {
-		return net.Listen("tcp4", net.JoinHostPort(loopback, strconv.Itoa(port)))
-	}
-	ports := map[int]int{}
-	for guest, host := range forwards {
-		listener, err := listen(max(host, last[guest]))
-		if err != nil && host == 0 {
-			listener, err = listen(0)
-		}
-		if err != nil {
-			return nil, fault.WithHint(fmt.Errorf("cannot forward port %d: %w", guest, err),
-				"under ports, name another port of this computer, or only the guest's")
-		}
-		defer listener.Close()
-		ports[guest] = listener.Addr().(*net.TCPAddr).Port
-	}
-	return ports, nil
 }
 
 // run speaks QMP on QEMU's standard streams, which needs no socket that others could reach.

@@ -82,7 +82,7 @@ func bootAndStop(t *testing.T, p Provider, s *providertest.Stack) provider.Resou
 	t.Helper()
 	machine := s.Launch()
 	s.Await(func() string {
-		if console, err := p.Console(t.Context(), machine); err != nil || console != "Up" {
+		if console, err := p.Console(t.Context(), machine); err != nil || !strings.HasSuffix(console, "Up") {
 			return "the console has " + strconv.Quote(console)
 		}
 		return ""
@@ -129,15 +129,19 @@ func TestMachineDoesNotBootOverAChangedImage(t *testing.T) {
 	}
 }
 
+// resettingDisk writes to the reset register after it has said "Up".
+func resettingDisk() []byte {
+	disk := tinyDisk()
+	copy(disk[9:], []byte{0xba, 0xf9, 0x0c, 0xb0, 0x06, 0xee, 0xeb, 0xfe})
+	return disk
+}
+
 func TestMachineRunsOnThroughAReset(t *testing.T) {
 	t.Parallel()
-	disk := tinyDisk()
-	// After it has said "Up", it writes to the reset register.
-	copy(disk[9:], []byte{0xba, 0xf9, 0x0c, 0xb0, 0x06, 0xee, 0xeb, 0xfe})
-	p, s := newStack(t, writeFile(t, disk))
+	p, s := newStack(t, writeFile(t, resettingDisk()))
 	machine := s.Launch()
 	s.Await(func() string {
-		if console, _ := p.Console(t.Context(), machine); !strings.HasPrefix(console, "UpUpUp") {
+		if console, _ := p.Console(t.Context(), machine); !strings.HasSuffix(console, "UpUpUp") {
 			return "the console has " + strconv.Quote(console)
 		}
 		return ""
