@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"bytes"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -57,34 +56,11 @@ func (u sandboxUser) Run(args ...string) *e2etest.Result {
 	return u.StartCommand(cmd).Wait()
 }
 
-// localLeftovers lists the processes, mounts and files of the workspace's sandboxes and virtual machines.
-func localLeftovers(w *e2etest.Workspace) []string {
-	registry := filepath.Join(w.Home, ".local/state/muster")
-	left, _ := filepath.Glob(registry + "/*/*")
-	files, _ := filepath.Glob("/proc/[0-9]*/environ")
-	for _, file := range files {
-		if environment, _ := os.ReadFile(file); bytes.Contains(environment, []byte("HOME="+w.Home+"\x00")) {
-			left = append(left, filepath.Dir(file))
-		}
-	}
-	if mounts, _ := os.ReadFile("/proc/self/mounts"); bytes.Contains(mounts, []byte(registry)) {
-		left = append(left, "a mount")
-	}
-	return left
-}
-
-func wantNoLocalLeftovers(t *testing.T, w *e2etest.Workspace) {
-	t.Helper()
-	if left := localLeftovers(w); len(left) > 0 {
-		t.Errorf("%q is left", left)
-	}
-}
-
 func TestHelloExampleLeavesNothing(t *testing.T) {
 	forRootAndUser(t, func(t *testing.T, u sandboxUser) {
 		u.CopyExample("hello")
 		u.Run("up", "--rm").Want(0, "Hello from web-1", "Hello from web-2", "Hello from web-3")
-		wantNoLocalLeftovers(t, u.Workspace)
+		u.WantNoLocalLeftovers()
 	})
 }
 
@@ -111,14 +87,14 @@ groups:
 		if u.uid == 0 {
 			u.Run("ssh", "web-1", "--", "cat", "/etc/log").Want(0, "booted\nrebooted\n")
 		}
-		if len(localLeftovers(u.Workspace)) < 3 {
-			t.Errorf("a running sandbox shows only as %q", localLeftovers(u.Workspace))
+		if len(u.LocalLeftovers()) < 3 {
+			t.Errorf("a running sandbox shows only as %q", u.LocalLeftovers())
 		}
 		if err := os.RemoveAll(u.Path(".muster")); err != nil {
 			t.Fatal(err)
 		}
 		u.Run("sweep", "--provider", "sandbox", "--stack", "shop", "--yes").Want(0)
-		wantNoLocalLeftovers(t, u.Workspace)
+		u.WantNoLocalLeftovers()
 	})
 }
 
@@ -133,7 +109,7 @@ func TestSandboxFailuresAreExplained(t *testing.T) {
 		if u.uid != 0 || os.Geteuid() != 0 {
 			up(`steps: [{run: "chown 33 /srv"}]`).Want(1, "run muster as root")
 		}
-		wantNoLocalLeftovers(t, u.Workspace)
+		u.WantNoLocalLeftovers()
 	})
 }
 
@@ -144,7 +120,7 @@ func TestSandboxEndsAtItsTTL(t *testing.T) {
 	up := u.Start("up", "--json")
 	up.AwaitEvent("launched", nil)
 	up.Kill()
-	u.Eventually("the sandbox to end itself", func() bool { return len(localLeftovers(u.Workspace)) == 0 })
+	u.Eventually("the sandbox to end itself", func() bool { return len(u.LocalLeftovers()) == 0 })
 	u.Run("down", "--yes").Want(0)
 }
 
@@ -180,7 +156,7 @@ groups:
           echo "version $(cat /etc/version), old identity in $(rev /srv/built/with | grep -rlFf - /etc/machine-id /root | wc -l) files"
 `)
 		u.Run("up", "--rm").Want(0, "version three, old identity in 0 files")
-		wantNoLocalLeftovers(t, u.Workspace)
+		u.WantNoLocalLeftovers()
 		if !strings.HasPrefix(u.Read(image), "\x1f\x8b") {
 			t.Error("the image is not there any more")
 		}

@@ -1,6 +1,9 @@
 //go:build linux
 
-package e2e
+// Package vm tests the command on Debian with real systemd and cloud-init. A boot takes a minute of
+// a core under emulation, so each one proves several things: there are five, in two chains. As a
+// package of their own they start at once, and do not queue behind the other end-to-end tests.
+package vm
 
 import (
 	"fmt"
@@ -23,8 +26,7 @@ import (
 	"github.com/muster/muster/internal/transport"
 )
 
-// These tests boot Debian with real systemd and cloud-init. A boot takes a minute of a core under
-// emulation, so each one proves several things: there are five, in two chains.
+func TestMain(m *testing.M) { e2etest.Main(m) }
 
 const vmPatience = 15 * time.Minute
 
@@ -65,7 +67,10 @@ groups:
       image: %q
       kernel: %q
       initrd: %q
-      append: root=/dev/vda rw quiet fsck.mode=skip mitigations=off cryptomgr.notests systemd.default_timeout_start_sec=600
+      # Without random addresses, QEMU translates a library once and not for each process.
+      append: >-
+        root=/dev/vda rw quiet fsck.mode=skip systemd.default_timeout_start_sec=600
+        norandmaps no5lvl mitigations=off init_on_alloc=0 cryptomgr.notests audit=0 apparmor=0 nowatchdog
       arch: x86_64
       accel: tcg
       isolated: true
@@ -141,7 +146,7 @@ power_state: {mode: reboot}
 	})
 	w.Run("logs", "vm-1").Want(0, "the ttl has run out")
 	w.Run("down", "--yes").Want(0)
-	wantNoLocalLeftovers(t, w.Workspace)
+	w.WantNoLocalLeftovers()
 }
 
 // dialVM logs in as admin, trusting only that host key.
@@ -184,7 +189,7 @@ func TestBakedVMIsANewMachineAndItsFailureIsQuoted(t *testing.T) {
           echo baked >/etc/content
           cut -d' ' -f2 /home/muster/.ssh/authorized_keys | sed 's/^/key=/' | xargs echo keys=`+report+"\n")
 	built := reported(w.Run("bake", "-f", "bake.yaml", "--json").Want(0))
-	wantNoLocalLeftovers(t, w.Workspace)
+	w.WantNoLocalLeftovers()
 
 	const failing = `
     user_data: {content: "#cloud-config\nruncmd: ['echo no disk at slot $((6 * 7)); exit 5']"}`
