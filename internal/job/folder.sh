@@ -2,7 +2,7 @@
 # Makes and removes the private folders that jobs keep their files in.
 
 # muster's files are private and writable whatever the user's umask is. All else keeps that.
-m_umask=$(umask)
+[ "$m_umask" ] || m_umask=$(umask)
 
 m_privately() {
   umask 077
@@ -17,7 +17,7 @@ m_touch() { echo >"$1"; }
 # m_make_folder PATH: the file .here tells a folder that was emptied from one where nothing ran.
 m_make_folder() {
   { mkdir -m 700 "$1" || { [ -O "$1" ] && [ ! -h "$1" ]; }; } && m_privately m_touch "$1/.here"
-} 2>/dev/null
+}
 
 m_each_place() {
   for m_place in /var/tmp "${HOME-/nowhere}" "${TMPDIR-/tmp}" /tmp "${XDG_RUNTIME_DIR-/run}" /dev/shm; do

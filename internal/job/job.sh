@@ -2,7 +2,7 @@
 # Starts and follows jobs, which runner.sh runs. Beside the job's path lie JOB.sh and JOB.state,
 # whose lines are "boot ID", "runner NAME PID COPIER COPIER", "exit N" and "closed".
 # The job being followed has its output on descriptors 5 and 6, and its state on 7. This shell's
-# runner takes requests on 8.
+# runner takes requests on 8. The shell's stderr is /dev/null.
 
 # The runner signals when a job is done, which cuts m_await short. URG is ignored by default, so it
 # does no harm to whoever has this shell's pid by then. A runner that has died must not end this shell.
@@ -40,7 +40,7 @@ m_own='' m_own_pids='' m_room=0 m_free=''
 m_have_runner() {
   # shellcheck disable=SC2086
   [ "$m_free" ] && [ "$m_room" != 0 ] && [ "${m_own%/*}" = "${m_job%/*}" ] && [ -p "$m_own.o" ] && m_are_alive $m_own_pids && return
-  m_own=$m_job-$$ m_room=32 m_free=''
+  m_own=$m_job-$$ m_room=32 m_free='' m_unread=''
   set -- "$m_own.in" "$m_own.o" "$m_own.oa" "$m_own.e" "$m_own.ea"
   [ ! -e "$1" ] || rm -f "$@"
   mkfifo "$@" && true >>"$m_own.out" && true >>"$m_own.err" && command exec 8<>"$m_own.in" || return
@@ -51,16 +51,23 @@ m_have_runner() {
   done
 }
 
-# m_claim FORMAT makes the job's files. Whoever creates the state file owns the one start.
+# m_claim FORMAT makes the job's files. Whoever creates the state file owns the one start. A shell
+# reads a byte at a time, so the first lines are written through 7, and need not be read back.
 m_claim() {
+  m_attached=
   # shellcheck disable=SC2059
   [ ! "$1" ] || printf "$1" >"$m_job.sh" || return
   set -C
-  printf 'boot %s\nrunner %s %s\n' "$m_boot" "${m_own##*/}" "$m_own_pids" >"$m_job.state"
+  true >"$m_job.state"
   m_status=$?
   set +C
-  return "$m_status"
+  [ "$m_status" = 0 ] || return
+  command exec 7<>"$m_job.state" && printf 'boot %s\nrunner %s %s\n' "$m_boot" "${m_own##*/}" "$m_own_pids" >&7 && return
+  rm -f "$m_job.state"
+  return 1
 }
+
+m_claim_with_runner() { m_have_runner && m_claim "$1"; }
 
 # m_start JOB BOOT GATE FORMAT REQUEST starts the job unless somebody has, and follows it from its
 # first byte. REQUEST is the quoted end of r_run's arguments. If it cannot, it replies and fails.
@@ -70,29 +77,40 @@ m_start() {
     [ -e "${m_job%/*}/.here" ] || { m_reply gone; return 1; }
     [ "$2" = "$m_boot" ] || { m_reply rebooted; return 1; }
     eval "$3" || { m_reply held; return 1; }
-    m_privately m_have_runner || { m_reply unwritable; return 1; }
-    if m_privately m_claim "$4"; then
+    if m_privately m_claim_with_runner "$4"; then
       m_free='' m_room=$((m_room - 1))
+      m_job_boot=$m_boot m_runner=$m_own m_pid=${m_own_pids%% *} m_copiers=${m_own_pids#* } m_exit=- m_closed=''
       # First, since the job may delete its own files.
-      m_attach "$m_job" 0 0 || return
+      m_open_output || { m_reply gone; return 1; }
       printf '{ r_run "%s" %s\n}\n' "$m_setsid" "$5" >&8
       return 0
     fi
-    [ -s "$m_job.state" ] || { rm -f "$m_job.state"; m_reply unwritable; return 1; }
+    [ -e "$m_job.state" ] || { m_reply unwritable; return 1; }
   fi
   m_attach "$m_job" 0 0
-} 2>/dev/null
+}
+
+# m_unread is the runner whose output is open at its first byte, as after a job that printed nothing.
+m_unread=
+
+m_open_output() {
+  if [ "${m_unread:-none}" != "$m_runner" ]; then
+    m_unread=
+    command exec 5<"$m_runner.out" 6<"$m_runner.err" || return
+  fi
+  m_attached=$m_job m_unread=$m_runner
+}
 
 # m_attach JOB OUT ERR follows the job from those offsets.
 m_attach() {
-  m_job=$1 m_attached=$1 m_job_boot='' m_runner='' m_pid='' m_copiers='' m_exit=- m_closed=''
-  if ! { command exec 7<"$1.state" && m_read_state && command exec 5<"$m_runner.out" 6<"$m_runner.err"; }; then
-    m_attached=
+  m_job=$1 m_attached='' m_unread='' m_job_boot='' m_runner='' m_pid='' m_copiers='' m_exit=- m_closed=''
+  if ! { command exec 7<"$1.state" && m_read_state && m_open_output; }; then
     m_reply gone
     return 1
   fi
-  [ "$2" = 0 ] || dd bs=1 skip="$2" count=0 <&5 2>/dev/null
-  [ "$3" = 0 ] || dd bs=1 skip="$3" count=0 <&6 2>/dev/null
+  m_unread=
+  [ "$2" = 0 ] || dd bs=1 skip="$2" count=0 <&5
+  [ "$3" = 0 ] || dd bs=1 skip="$3" count=0 <&6
   return 0
 }
 
@@ -121,12 +139,12 @@ m_are_alive() {
     read -r m_line <"/proc/$m_key/stat" || continue
     case ${m_line##*) } in Z*) return 1 ;; esac
   done
-} 2>/dev/null
+}
 
 # A step may delete these files while they are open, and then their size cannot be asked.
-m_has_output() { { [ -s "$1" ] || [ ! -e "$1" ]; } && m_value=output; }
+m_has_output() { { [ -s "$1" ] || [ ! -e "$1" ]; } && m_value=output m_unread=''; }
 
-m_copy() { LC_ALL=C dd bs=131072 count="$1" 2>/dev/null; }
+m_copy() { LC_ALL=C dd bs=131072 count="$1"; }
 
 # m_round BLOCKS prints up to so many blocks of each output, and replies with the state that the job
 # was in before that.
@@ -162,7 +180,7 @@ m_sizes() {
   # shellcheck disable=SC2086
   [ "$m_closed" ] || [ ! -p "$m_runner.o" ] || m_are_alive $m_copiers || m_value=full
   m_reply "$m_value" "$(wc -c <"$m_runner.out")" "$(wc -c <"$m_runner.err")"
-} 2>/dev/null
+}
 
 # m_release JOB wipes the output, which may hold secrets. The state file stays, to refuse a start
 # that was delayed on an old connection.
@@ -183,4 +201,4 @@ m_release() {
     rm -f "$m_runner.o" "$m_runner.oa" "$m_runner.e" "$m_runner.ea" 3<>"$m_runner.o" 4<>"$m_runner.oa" 5<>"$m_runner.e" 6<>"$m_runner.ea"
   fi
   m_runner='' m_closed=yes
-} 2>/dev/null
+}

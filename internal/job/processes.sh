@@ -28,7 +28,7 @@ m_members() {
       m_found="$m_found $m_key"
     done
   done
-} 2>/dev/null
+}
 
 # m_find_leader replies with the process of the job being followed: the runner's child that is no copier.
 m_find_leader() {
@@ -44,7 +44,7 @@ m_find_leader() {
     done
   )
   m_reply "${m_found%%[!0-9]*}"
-} 2>/dev/null
+}
 
 # m_signal SIGNAL MODE LEADER [PID...] replies with the processes that it found. In the mode "all"
 # it signals none of them unless it may signal all.
@@ -64,7 +64,7 @@ m_signal() {
   # shellcheck disable=SC2086
   [ ! "$m_found" ] || kill -s "$m_signal" $m_found
   m_reply found "$m_found"
-} 2>/dev/null
+}
 
 # m_show LEADER prints the command lines of the job's own processes.
 m_show() {
@@ -74,4 +74,4 @@ m_show() {
     [ ! "$m_line" ] || printf '%s %.200s\n' "$m_key" "$m_line"
   done
   m_reply
-} 2>/dev/null
+}

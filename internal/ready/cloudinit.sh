@@ -19,11 +19,13 @@ m_check_cloud_init() {
       return 1
     fi
   done
-  m_line=
-  read -r m_line </proc/cmdline
   if ! m_has cloud-init && [ ! -x /usr/local/bin/cloud-init ] && [ ! -e /run/cloud-init/enabled ]; then
     m_say cloud-init absent
-  elif [ -e /run/cloud-init/disabled ] || [ -e /etc/cloud/cloud-init.disabled ] || [ "${m_line#*cloud-init=disabled}" != "$m_line" ]; then
+    return 0
+  fi
+  m_line=
+  read -r m_line </proc/cmdline
+  if [ -e /run/cloud-init/disabled ] || [ -e /etc/cloud/cloud-init.disabled ] || [ "${m_line#*cloud-init=disabled}" != "$m_line" ]; then
     m_say cloud-init disabled
   else
     m_say cloud-init unstarted

@@ -40,7 +40,7 @@ m_package_lock() {
     shift 3
   done
   return 1
-} 2>/dev/null
+}
 
 m_check_package_lock() {
   m_package_lock || return 0
@@ -48,7 +48,7 @@ m_check_package_lock() {
   read -r m_line <"/proc/$m_holder/comm"
   printf '\n@package-lock held %s %s %s\n' "$m_lock" "$m_holder" "$m_line"
   return 1
-} 2>/dev/null
+}
 
 # m_going_down is a cheap sign that the shutdown check is worth making again.
 m_going_down() { [ -e /run/systemd/shutdown/scheduled ] || [ -e /run/nologin ]; }

@@ -164,7 +164,7 @@ func ask(ctx context.Context, shells Shells, command string) ([]finding, error) 
 	output := shell.NewTail(1 << 20)
 	_, err = sh.Call(ctx, shell.Request{
 		Libraries: []*shell.Library{bootLibrary, GateLibrary},
-		Command:   "{ " + command + "; } </dev/null 2>/dev/null; m_reply",
+		Command:   "{ " + command + "; } </dev/null; m_reply",
 		Parts:     []io.Writer{output},
 	})
 	var findings []finding

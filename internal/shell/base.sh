@@ -13,16 +13,20 @@ m_reply() { printf '\036%s=%s\n' "$m_mark" "$*"; }
 m_has() { command -v "$1" >/dev/null 2>&1; }
 m_has dd || export PATH="$PATH:/usr/bin:/bin"
 
-# m_hello prints the user's id, the boot's id and the agent's socket, a line each.
+# m_hello prints the user's id, the boot's id and the agent's socket, a line each. From then on
+# only m_run passes on stderr.
 m_hello() {
   m_part
-  m_uid='' m_boot=''
+  exec 2>/dev/null
+  m_uid='' m_boot='' m_umask=''
   if [ -r /proc/self/status ]; then
-    while read -r m_key _ m_uid _ && [ "$m_key" != Uid: ]; do :; done </proc/self/status
+    while read -r m_key m_value m_uid _ && [ "$m_key" != Uid: ]; do
+      [ "$m_key" != Umask: ] || m_umask=$m_value
+    done </proc/self/status
   fi
   [ -r /proc/sys/kernel/random/boot_id ] && read -r m_boot </proc/sys/kernel/random/boot_id
   [ "$m_uid" ] || m_uid=$(id -u)
-  [ "$m_boot" ] || m_boot=$(sysctl -n kern.boottime 2>/dev/null | tr -cd 0-9)
+  [ "$m_boot" ] || m_boot=$(sysctl -n kern.boottime | tr -cd 0-9)
   printf '%s\n' "$m_uid" "$m_boot" "${SSH_AUTH_SOCK-}"
   m_reply
 }
