@@ -1,4 +1,4 @@
-# shellcheck shell=sh
+# shellcheck shell=sh disable=SC2089,SC2090
 # Source it to have Go compile a third faster, for tests and linters but not for benchmarks: with
 # no debug information, and with no inlining in the clouds' clients, which are most of the code.
 GOFLAGS="-gcflags=all=-dwarf=false"

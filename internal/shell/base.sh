@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154
+# shellcheck shell=sh disable=SC2154,SC2034
 # The base of the long-lived shell. muster has set m_mark, a random word that frames the output.
 # Every name starts with m_, and nothing is exported.
 
