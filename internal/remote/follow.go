@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/muster/muster/internal/event"
@@ -41,7 +40,7 @@ func (h *Host) RunJob(ctx context.Context, ticket job.Ticket, spec job.Spec) (in
 
 	unsent := h.jobs.unsent[ticket.ID]
 	delete(h.jobs.unsent, ticket.ID)
-	run := &jobRun{Host: h, job: j, unsent: unsent, gated: true}
+	run := &jobRun{Host: h, job: j, unsent: unsent, gated: true, timeout: spec.Timeout, sent: time.Now()}
 	status, err := run.follow(ctx, asking)
 	if !j.NeedsRelease() {
 		remember(&h.jobs.spotless, ticket.ID, true)
@@ -70,6 +69,9 @@ type jobRun struct {
 	gated bool
 	// signalled means that muster has begun to end the job.
 	signalled bool
+	// timeout is the job's, if any, and sent is when its start left this computer.
+	timeout time.Duration
+	sent    time.Time
 }
 
 func (r *jobRun) follow(ctx, asking context.Context) (int, error) {
@@ -102,9 +104,9 @@ func (r *jobRun) follow(ctx, asking context.Context) (int, error) {
 var errRestored = errors.New("the job's folder was made again")
 
 func (r *jobRun) followOnce(ctx, asking context.Context) (int, error) {
-	sh, err := r.shell(ctx)
+	sh, err := r.reach(ctx)
 	if err != nil {
-		if !r.unsent && !errors.Is(err, shell.ErrLost) && ctx.Err() == nil {
+		if !r.unsent && !errors.Is(err, shell.ErrLost) && !errors.Is(err, job.ErrTimeout) && ctx.Err() == nil {
 			err = fmt.Errorf("the command cannot be reached, so %w: %w", fault.ErrOutcomeUnknown, err)
 		}
 		return -1, err
@@ -122,7 +124,7 @@ func (r *jobRun) followOnce(ctx, asking context.Context) (int, error) {
 	}
 	unsent := r.unsent
 	if r.unsent = false; unsent {
-		j.Ticket.BootID = sh.BootID
+		j.Ticket.BootID, r.sent = sh.BootID, time.Now()
 	}
 	status, err := j.Follow(asking, ctx.Done(), sh)
 	if j.LeftDaemon && err == nil {
@@ -145,39 +147,6 @@ func (r *jobRun) followOnce(ctx, asking context.Context) (int, error) {
 		return r.blameShutdown(asking, status, err)
 	}
 	return status, err
-}
-
-// shell returns the job's shell. A job that may be running is only logged in to: it may itself
-// hold what the checks would wait for.
-func (r *jobRun) shell(ctx context.Context) (*shell.Shell, error) {
-	connect := r.Connect
-	if r.unsent && (r.checked != r.link || !r.link.alive()) {
-		connect = r.Wait
-	}
-	if err := connect(ctx); err != nil {
-		return nil, err
-	}
-	if r.unsent && r.isAnothers() {
-		return nil, ErrLoginChanged
-	}
-	sh, err := r.shellOf(ctx, r.job.Ticket.User)
-	if _, refused := errors.AsType[*shell.SudoError](err); refused && !r.unsent && r.takeOwnersLogin(ctx) {
-		return r.shellOf(ctx, r.job.Ticket.User)
-	}
-	return sh, err
-}
-
-// takeOwnersLogin leaves a login that cannot reach the job for one that may have started it.
-func (r *jobRun) takeOwnersLogin(ctx context.Context) bool {
-	owners := slices.DeleteFunc(slices.Clone(r.entrances), func(e *entrance) bool {
-		return e.route.User == r.link.entrance.route.User || !r.job.Ticket.Root && e.route.User != r.job.Ticket.User
-	})
-	return r.takeLogin(ctx, owners)
-}
-
-// isAnothers reports whether the job is that of a user who is no longer the one logged in.
-func (r *jobRun) isAnothers() bool {
-	return !r.job.Ticket.Root && r.job.Ticket.User != r.link.entrance.route.User
 }
 
 // isSignalled reports whether the status is that of a command ended by HUP, KILL or TERM.

@@ -173,6 +173,23 @@ func TestASilentConnectionIsReplaced(t *testing.T) {
 	}
 }
 
+func TestATimeoutHoldsWhileTheHostIsAway(t *testing.T) {
+	r := boot(t, "", func(spec *remote.Spec) { spec.Ready.Timeout = time.Hour })
+	ticket, err := r.host.NewJob(t.Context(), false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	away := &onOutput{text: "one", act: func() { r.exec("stop_sshd; cut_connections") }}
+	spec := job.Spec{Script: []byte("echo one\n" + awaitGo + "exit 3"), Stdout: away, Timeout: 5 * time.Second}
+	if _, err := r.host.RunJob(t.Context(), ticket, spec); !errors.Is(err, job.ErrTimeout) || !errors.Is(err, fault.ErrOutcomeUnknown) {
+		t.Fatalf("got %v", err)
+	}
+	r.exec("start_sshd; touch /tmp/go")
+	if status, err := r.host.RunJob(t.Context(), ticket, job.Spec{}); status != 3 || err != nil {
+		t.Errorf("collected later: status %d, %v", status, err)
+	}
+}
+
 func TestATicketRunsOnceWhoeverHoldsIt(t *testing.T) {
 	r := boot(t, "add_user admin; add_user other; start_sshd")
 	ticket, err := r.host.NewJob(t.Context(), false)
