@@ -38,7 +38,7 @@ func withoutEchoes(err, cause error) error {
 func masked(err error, secrets *secret.Set) error {
 	all := parts(err)
 	for i, part := range all {
-		all[i] = fault.WithHint(secrets.MaskError(part), secrets.Mask(fault.Hint(part)))
+		all[i] = secrets.MaskWithHint(part)
 	}
 	if len(all) == 1 {
 		return all[0]

@@ -61,7 +61,7 @@ func (h *host) explain(ctx context.Context, err, lost error) error {
 		}
 		err = fault.AddHint(err, look)
 	}
-	return fault.WithHint(h.r.Secrets.MaskError(err), h.r.Secrets.Mask(fault.Hint(err)))
+	return h.r.Secrets.MaskWithHint(err)
 }
 
 // lookForLoss asks whether the machine is still there, as SSH often notices before the watch does.

@@ -149,6 +149,11 @@ func (s *Set) MaskError(err error) error {
 	return err
 }
 
+// MaskWithHint is MaskError for an error whose hint may hold secrets too.
+func (s *Set) MaskWithHint(err error) error {
+	return fault.WithHint(s.MaskError(err), s.Mask(fault.Hint(err)))
+}
+
 type maskedError struct {
 	text string
 	err  error
