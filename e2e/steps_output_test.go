@@ -5,6 +5,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/muster/muster/internal/e2etest"
 	"github.com/muster/muster/internal/testhost"
@@ -64,6 +65,8 @@ func TestAGibibyteOfOutputTakesLittleMemory(t *testing.T) {
   env: {TOKEN: "${{ secrets.TOKEN }}"}
 - run: touch /tmp/printed; until [ -e /tmp/measured ]; do sleep 0.05; done`)
 	w.Setenv("TOKEN=to-keep-the-mask-at-work")
+	// Beside the other tests it may get a twentieth of a core.
+	w.Patience = 12 * time.Minute
 	up, shown := startMetered(w, "up")
 	awaitOnHost(w, host, "/tmp/printed")
 	_, peak, _ := strings.Cut(w.Read(fmt.Sprintf("/proc/%d/status", up.Cmd.Process.Pid)), "VmHWM:")

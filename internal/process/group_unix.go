@@ -17,14 +17,18 @@ import (
 	"time"
 )
 
-//go:embed watch.sh
-var watchScript string
+var (
+	//go:embed watch.sh
+	watchScript string
+	//go:embed announce.sh
+	announceScript string
+)
 
 // group is a process group, and the shell that ends it should muster die.
 type group struct {
 	id       int
 	watcher  *exec.Cmd
-	lifeline io.WriteCloser
+	lifeline *os.File
 
 	pipes   []*os.File
 	copying sync.WaitGroup
@@ -39,10 +43,14 @@ func startGroup(cmd *exec.Cmd, scratch string) (_ *group, err error) {
 	g := &group{watcher: exec.Command("/bin/sh", "-c", watchScript, "muster-watch", scratch)}
 	g.failed, g.fail = context.WithCancelCause(context.Background())
 	g.watcher.SysProcAttr, g.watcher.Dir = detached(), "/"
-	if g.lifeline, err = g.watcher.StdinPipe(); err != nil {
+	watched, lifeline, err := os.Pipe()
+	if err != nil {
 		return nil, err
 	}
+	defer watched.Close()
+	g.watcher.Stdin, g.lifeline = watched, lifeline
 	if err := g.watcher.Start(); err != nil {
+		lifeline.Close()
 		return nil, err
 	}
 	defer func() {
@@ -67,12 +75,12 @@ func startGroup(cmd *exec.Cmd, scratch string) (_ *group, err error) {
 			}
 		})
 	}
-	cmd.SysProcAttr = detached()
+	cmd.Args = append([]string{"/bin/sh", "-c", announceScript, "muster", cmd.Path}, cmd.Args[1:]...)
+	cmd.Path, cmd.ExtraFiles, cmd.SysProcAttr = "/bin/sh", []*os.File{lifeline}, detached()
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
 	g.id = cmd.Process.Pid
-	fmt.Fprintln(g.lifeline, g.id)
 	return g, nil
 }
 
@@ -106,6 +114,7 @@ func (g *group) release() error {
 		pipe.Close()
 	}
 	fmt.Fprint(g.lifeline, "\n\n")
+	g.lifeline.Close()
 	_ = g.watcher.Wait()
 	return context.Cause(g.failed)
 }

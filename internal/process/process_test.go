@@ -96,6 +96,23 @@ func TestItDiesWithItsParent(t *testing.T) {
 	testhost.Eventually(t, "the child's end", exists(dir, "ended"))
 }
 
+// The parent may die the moment that the command has started, with no time to tell the watcher of it.
+func TestItDiesWithAParentThatItKillsAtOnce(t *testing.T) {
+	if dir := os.Getenv("PARENT_IN"); dir != "" {
+		start(t, dir, `trap 'touch ended; exit' TERM; kill -9 $PPID; exec 2>/dev/null; while [ -d "$PWD" ]; do sleep 0.05; done`, nil, "")
+		time.Sleep(time.Hour)
+	}
+	t.Parallel()
+	for range 20 {
+		dir, parent := t.TempDir(), exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
+		parent.Env = append(os.Environ(), "PARENT_IN="+dir)
+		if err := parent.Run(); err == nil {
+			t.Fatal("the parent was not killed")
+		}
+		testhost.Eventually(t, "the command's end", exists(dir, "ended"))
+	}
+}
+
 type fullDisk struct{}
 
 func (fullDisk) Write([]byte) (int, error) { return 0, io.ErrShortWrite }
