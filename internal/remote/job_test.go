@@ -371,3 +371,16 @@ func TestCloseClearsWhatAKilledRunLeft(t *testing.T) {
 		t.Errorf("left: %s", left)
 	}
 }
+
+func TestCloseOutlastsSeveralCuts(t *testing.T) {
+	r := boot(t, "add_user admin /bin/bash; start_sshd")
+	r.run(false, "true")
+	r.exec(`mkdir -m 777 /tmp/cuts; touch /tmp/cuts/1 /tmp/cuts/2
+echo 'for cut in /tmp/cuts/*; do rm "$cut" && kill -9 $PPID $$; done' >/home/admin/.bashrc; cut_connections`)
+	if err := r.host.Close(); err != nil {
+		t.Fatal(err)
+	}
+	if left := r.exec("find /tmp/cuts /var/tmp -name '[12]' -o -name '.muster*'"); left != "" {
+		t.Errorf("left: %s", left)
+	}
+}

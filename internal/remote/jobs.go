@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/job"
+	"github.com/muster/muster/internal/pause"
 	"github.com/muster/muster/internal/shell"
 )
 
@@ -123,14 +124,22 @@ func (h *Host) RemoveFolders(ctx context.Context) error {
 		return nil
 	}
 	err := h.removeFoldersOnce(ctx)
-	if errors.Is(err, shell.ErrLost) {
+	for try := 0; try < removalTries && (errors.Is(err, shell.ErrLost) || errors.Is(err, errUnreachable)); try++ {
 		h.Disconnect()
+		if pause.For(ctx, time.Duration(try)*200*time.Millisecond) != nil {
+			break
+		}
 		if err = h.connectBriefly(ctx); err == nil {
 			err = h.removeFoldersOnce(ctx)
 		}
 	}
 	return err
 }
+
+// removalTries is how many new logins the removal of muster's files is worth.
+const removalTries = 4
+
+var errUnreachable = errors.New("the host cannot be reached")
 
 // connectBriefly tries each login once, for tidying up that is not worth a wait.
 func (h *Host) connectBriefly(ctx context.Context) error {
@@ -140,7 +149,7 @@ func (h *Host) connectBriefly(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, lastWords)
 	defer cancel()
 	if !h.takeLogin(ctx, h.entrances) {
-		return errors.New("the host cannot be reached")
+		return errUnreachable
 	}
 	return nil
 }

@@ -71,8 +71,9 @@ func (h *host) run(groupCtx context.Context) {
 		if resumed && err == nil {
 			h.remote.Inherit(slices.ContainsFunc(h.group.Steps, step.NeedsRoot))
 		}
-		// A job folder that stays behind is cleared by the next run.
-		_ = h.remote.Close()
+		if untidy := h.remote.Close(); untidy != nil && err == nil {
+			h.events.Emit(event.Event{Kind: event.Warning, Message: untidy.Error(), Hint: "the next up removes it"})
+		}
 	}
 	h.releaseSlot()
 	h.setUnreachable(false)
