@@ -223,7 +223,11 @@ func openStream(ctx context.Context, r *Route, via *Conn) (io.ReadWriteCloser, e
 	if ip := net.ParseIP(r.bindAddress); ip != nil {
 		dialer.LocalAddr = &net.TCPAddr{IP: ip}
 	}
-	return dialer.DialContext(ctx, r.network, r.address())
+	conn, err := dialer.DialContext(ctx, r.network, r.address())
+	if err != nil {
+		return nil, err
+	}
+	return acknowledgeAtOnce(conn), nil
 }
 
 // openTunnel gives the tunnel a context that lasts as long as its stream, not just as the dial.
