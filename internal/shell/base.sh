@@ -63,16 +63,34 @@ m_feed_on_request() {
   eval "set --; $2"
 }
 
-# m_receive FILE is quicker than reading a pipe, but a write that fails ends the shell.
+# m_receive FILE COMMAND... has the command read the file back while it grows. That is quicker than
+# passing the bytes through a pipe, but a write that fails ends the shell.
 m_receive() {
-  true >"$1" || return
+  m_path=$1
+  shift
+  true >"$m_path" || return
   printf '\036%s?\n' "$m_mark"
-  m_take "$m_size" >>"$1"
+  # shellcheck disable=SC2094
+  { (m_take_pieces 4>>"$m_path") || kill -s KILL $$; } | while read -r _; do cat <&4; done 4<"$m_path" | "$@"
 }
+
+# m_take_pieces copies m_size bytes to descriptor 4, and prints a line after each piece.
+m_take_pieces() {
+  m_piece=16777216
+  # head may read ahead, into the next piece.
+  [ "$m_size" -gt "$m_piece" ] && m_dd_counts_bytes || m_piece=$m_size
+  while [ "$m_size" != 0 ]; do
+    [ "$m_piece" -le "$m_size" ] || m_piece=$m_size
+    m_take "$m_piece" >&4 && echo || return
+    m_size=$((m_size - m_piece))
+  done
+}
+
+m_dd_counts_bytes() { dd iflag=count_bytes,fullblock count=0 </dev/null >/dev/null 2>&1; }
 
 # m_take COUNT copies exactly COUNT bytes. If it cannot, the shell must not read on.
 m_take() {
-  if dd iflag=count_bytes,fullblock count=0 </dev/null >/dev/null 2>&1; then
+  if m_dd_counts_bytes; then
     dd iflag=count_bytes,fullblock bs=65536 count="$1" 2>/dev/null
   else
     head -c "$1"

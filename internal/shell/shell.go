@@ -209,7 +209,7 @@ type Command struct {
 	// Stdin gives exactly StdinSize bytes.
 	Stdin     io.Reader
 	StdinSize int64
-	// OnRequest sends Stdin only if the script calls m_receive FILE, once. It must not read its stdin.
+	// OnRequest sends Stdin only if the script calls m_receive, once. It must not read its stdin.
 	OnRequest bool
 	// Stdout receives the output as it comes, in place of Result.Stdout.
 	Stdout io.Writer

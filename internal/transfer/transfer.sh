@@ -108,7 +108,7 @@ t_receive_file() {
   t_stage "${t_to%/*}"
   t_new=$t_staging/file
   if [ "${1-}" = direct ]; then
-    m_receive "$t_new" && t_has_sum "$t_sum" <"$t_new"
+    m_receive "$t_new" t_has_sum "$t_sum"
   else
     { tee "$t_new" || echo failed; } | t_has_sum "$t_sum"
   fi || t_fail 'what was written does not have the right hash'

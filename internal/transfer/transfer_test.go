@@ -143,6 +143,30 @@ func TestFile(t *testing.T) {
 	})
 }
 
+// A large file is taken from the shell's stdin in pieces of 16 MiB. A byte too few or too many would
+// cost the shell, and the upload would begin again.
+func TestLargeFileArrivesAtTheFirstTry(t *testing.T) {
+	onEachUserland(t, func(t *testing.T, machine *testhost.Host, host *remote.Host) {
+		send := func(size int) {
+			t.Helper()
+			data, last := noise(size), int64(0)
+			uploadTwice(t, host, Put{Content: data, To: "/tmp/large", Progress: func(done, _ int64) {
+				if done < last {
+					t.Errorf("the upload of %d bytes began again", size)
+				}
+				last = done
+			}})
+			if got, _ := os.ReadFile(machine.Path("/tmp/large")); !bytes.Equal(got, data) {
+				t.Errorf("%d bytes arrived as %d others", size, len(got))
+			}
+		}
+		send(32 << 20)
+		send(16<<20 + 1)
+		machine.MustExec(t, `rm -f /usr/bin/dd /bin/dd; printf '#!/bin/sh\nexit 1\n' >/usr/bin/dd; chmod 755 /usr/bin/dd`)
+		send(16<<20 + 2)
+	})
+}
+
 func TestFolder(t *testing.T) {
 	onEachUserland(t, func(t *testing.T, machine *testhost.Host, host *remote.Host) {
 		local := t.TempDir()
