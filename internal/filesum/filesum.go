@@ -3,12 +3,19 @@
 package filesum
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"io"
 	"os"
+	"runtime"
 	"sync"
+	"sync/atomic"
+	"syscall"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 const (
@@ -16,6 +23,8 @@ const (
 	worthKeeping = 64 << 10
 	// clockTick is how coarse a file's time may be. A file that is younger could change without showing it.
 	clockTick = 20 * time.Millisecond
+	// A file of many such blocks is read and hashed on two cores.
+	blockSize, manyBlocks = 1 << 20, 8
 )
 
 type version struct {
@@ -30,9 +39,35 @@ var (
 	buffers = sync.Pool{New: func() any { return new([128 << 10]byte) }}
 )
 
-// Of returns a file's SHA-256 in hex.
+// Open opens a regular file for reading. The flag changes nothing for such a file, but spares Go
+// the four system calls that would set and clear it.
+func Open(path string) (*os.File, error) {
+	return os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+}
+
+// OfEach returns what Of does for each path, using every core.
+func OfEach(ctx context.Context, paths []string) ([]string, error) {
+	found := make([]string, len(paths))
+	var taken atomic.Int64
+	workers, ctx := errgroup.WithContext(ctx)
+	for range min(runtime.GOMAXPROCS(0), len(paths)) {
+		workers.Go(func() (err error) {
+			for err == nil {
+				i := int(taken.Add(1)) - 1
+				if i >= len(paths) || ctx.Err() != nil {
+					return context.Cause(ctx)
+				}
+				found[i], err = Of(paths[i])
+			}
+			return err
+		})
+	}
+	return found, workers.Wait()
+}
+
+// Of returns a regular file's SHA-256 in hex.
 func Of(path string) (string, error) {
-	file, err := os.Open(path)
+	file, err := Open(path)
 	if err != nil {
 		return "", err
 	}
@@ -41,7 +76,12 @@ func Of(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	compute := func() (string, error) { return Read(file) }
+	compute := func() (string, error) {
+		if info.Size() >= manyBlocks*blockSize {
+			return readAhead(file)
+		}
+		return Read(file)
+	}
 	if info.Size() < worthKeeping || time.Since(info.ModTime()) < clockTick {
 		return compute()
 	}
@@ -69,4 +109,31 @@ func Read(r io.Reader) (string, error) {
 	// A file's own WriteTo would make a buffer each time.
 	_, err := io.CopyBuffer(hash, struct{ io.Reader }{r}, buffer[:])
 	return hex.EncodeToString(hash.Sum(nil)), err
+}
+
+// readAhead is Read, but hashes each block while the next ones are read.
+func readAhead(r io.Reader) (string, error) {
+	const blocks = 3
+	free, filled := make(chan []byte, blocks), make(chan []byte, blocks)
+	for range blocks {
+		free <- make([]byte, blockSize)
+	}
+	var err error
+	go func() {
+		defer close(filled)
+		for err == nil {
+			block, n := <-free, 0
+			n, err = r.Read(block)
+			filled <- block[:n]
+		}
+	}()
+	hash := sha256.New()
+	for block := range filled {
+		hash.Write(block)
+		free <- block[:blockSize]
+	}
+	if !errors.Is(err, io.EOF) {
+		return "", err
+	}
+	return hex.EncodeToString(hash.Sum(nil)), nil
 }

@@ -1,6 +1,7 @@
 package step
 
 import (
+	"context"
 	"crypto/pbkdf2"
 	"crypto/sha256"
 	"encoding/hex"
@@ -9,12 +10,9 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/muster/muster/internal/config"
 	"github.com/muster/muster/internal/filesum"
@@ -176,16 +174,8 @@ func (d *digester) tree(key, root string) {
 		d.fail(err)
 		return
 	}
-	var hashing errgroup.Group
-	hashing.SetLimit(runtime.GOMAXPROCS(0))
-	var mutex sync.Mutex
-	add := func(path string, read func(string) (string, error)) error {
-		content, err := read(path)
-		mutex.Lock()
-		defer mutex.Unlock()
-		d.add(key+filepath.ToSlash(strings.TrimPrefix(path, root)), content)
-		return err
-	}
+	add := func(path, content string) { d.add(key+filepath.ToSlash(strings.TrimPrefix(path, root)), content) }
+	var files []string
 	d.fail(filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
@@ -193,14 +183,21 @@ func (d *digester) tree(key, root string) {
 		case entry.IsDir() && path != root && slices.Contains([]string{".muster", ".git", "__pycache__"}, entry.Name()):
 			return filepath.SkipDir
 		case entry.Type()&fs.ModeSymlink != 0:
-			return add(path, os.Readlink)
+			target, err := os.Readlink(path)
+			add(path, target)
+			return err
 		case entry.Type().IsRegular():
-			hashing.Go(func() error { return add(path, filesum.Of) })
-			return nil
+			files = append(files, path)
+		default:
+			add(path, "folder")
 		}
-		return add(path, func(string) (string, error) { return "folder", nil })
+		return nil
 	}))
-	d.fail(hashing.Wait())
+	sums, err := filesum.OfEach(context.Background(), files)
+	d.fail(err)
+	for i, path := range files {
+		add(path, sums[i])
+	}
 }
 
 // memo spares each host of a large group the same slow hashing. Its keys decide its values.

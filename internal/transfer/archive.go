@@ -11,6 +11,8 @@ import (
 	"io/fs"
 	"os"
 	"time"
+
+	"github.com/muster/muster/internal/filesum"
 )
 
 // archive is a tar stream whose size is known before any file is read. It ends with the hash of
@@ -111,7 +113,7 @@ func (a *archive) readPart(p []byte) (int, error) {
 
 func (a *archive) readFile(next *part, p []byte) (n int, err error) {
 	if a.open == nil {
-		if a.open, err = os.Open(next.file); err != nil {
+		if a.open, err = filesum.Open(next.file); err != nil {
 			return 0, err
 		}
 	}

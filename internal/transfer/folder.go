@@ -1,7 +1,6 @@
 package transfer
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io/fs"
@@ -107,15 +106,12 @@ func (u *upload) walk() (entries []*entry, size int64, err error) {
 
 // survey returns the entries that the host lacks, or has otherwise.
 func (u *upload) survey(ctx context.Context, sh *shell.Shell, entries []*entry, size int64) ([]*entry, error) {
+	if err := hashFiles(ctx, entries); err != nil {
+		return nil, err
+	}
 	var questions strings.Builder
 	byMode := map[string][]string{}
 	for i, e := range entries {
-		if e.kind.IsRegular() && e.sum == "" {
-			var err error
-			if e.sum, err = filesum.Of(e.local); cmp.Or(err, ctx.Err()) != nil {
-				return nil, cmp.Or(err, context.Cause(ctx))
-			}
-		}
 		number, mode := strconv.Itoa(i), fmt.Sprintf("%04o", e.mode)
 		switch {
 		case e.kind.IsDir():
@@ -149,6 +145,20 @@ func (u *upload) survey(ctx context.Context, sh *shell.Shell, entries []*entry, 
 		}
 	}
 	return missing, nil
+}
+
+// hashFiles sets the sum of each file that has none yet.
+func hashFiles(ctx context.Context, entries []*entry) error {
+	files := slices.DeleteFunc(slices.Clone(entries), func(e *entry) bool { return !e.kind.IsRegular() || e.sum != "" })
+	paths := make([]string, len(files))
+	for i, e := range files {
+		paths[i] = e.local
+	}
+	sums, err := filesum.OfEach(ctx, paths)
+	for i, e := range files {
+		e.sum = sums[i]
+	}
+	return err
 }
 
 // withParents adds the folders that hold the wanted entries, keeping the order of all.
