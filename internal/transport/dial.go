@@ -219,11 +219,19 @@ func openStream(ctx context.Context, r *Route, via *Conn) (io.ReadWriteCloser, e
 		}
 		return newRelay(channel, func() {}), nil
 	}
+	return openSocket(ctx, r)
+}
+
+func openSocket(ctx context.Context, r *Route) (io.ReadWriteCloser, error) {
 	dialer := net.Dialer{KeepAlive: -1} // Conn has its own, which also sees through proxies
 	if ip := net.ParseIP(r.bindAddress); ip != nil {
 		dialer.LocalAddr = &net.TCPAddr{IP: ip}
 	}
-	conn, err := dialer.DialContext(ctx, r.network, r.address())
+	// A socket that knew ctx's deadline could time out just before ctx ends, and the host be blamed.
+	undated, end := context.WithCancel(context.WithoutCancel(ctx))
+	defer end()
+	defer context.AfterFunc(ctx, end)()
+	conn, err := dialer.DialContext(undated, r.network, r.address())
 	if err != nil {
 		return nil, err
 	}

@@ -146,3 +146,16 @@ func TestRunningOutOfFiles(t *testing.T) {
 		t.Errorf("got %v", e.Err)
 	}
 }
+
+// overdue is a context in the moment between its deadline and its end.
+type overdue struct{ context.Context }
+
+func (overdue) Deadline() (time.Time, bool) { return time.Now().Add(-time.Millisecond), true }
+
+func TestTheCallersDeadlineIsNotBlamedOnTheHost(t *testing.T) {
+	c := newClient(t, Options{})
+	_, err := c.Dial(overdue{t.Context()}, c.route(Login{Host: "127.0.0.1", Port: 1}), DialOptions{})
+	if !errors.Is(err, syscall.ECONNREFUSED) {
+		t.Errorf("Dial gave %v; want the host's refusal", err)
+	}
+}
