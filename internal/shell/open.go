@@ -93,12 +93,19 @@ func begin(ctx context.Context, conn *transport.Conn, commandLine string, termin
 	if err := start.exec(commandLine, terminal); err != nil {
 		defer start.finish()
 		_ = session.Close()
-		if ctx.Err() == nil && conn.Err() == nil && !errors.Is(err, io.EOF) {
+		if isRefusal(err) {
 			return nil, &NoCommandError{Said: err.Error(), Status: -1}
 		}
 		return nil, start.failure(err)
 	}
 	return start, nil
+}
+
+// isRefusal tells sshd's "no" to a request from a connection that broke, which may not yet be known
+// to have ended. The library has no type for it.
+func isRefusal(err error) bool {
+	_, said, _ := strings.Cut(err.Error(), "ssh: ")
+	return said == "pty-req failed" || strings.HasPrefix(said, "command ") && strings.HasSuffix(said, " failed")
 }
 
 func (s *startup) exec(commandLine string, terminal bool) (err error) {
