@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"syscall"
 	"time"
 
@@ -52,6 +53,7 @@ func (d Disk) Lock(ctx context.Context, holder Holder) (Lease, []byte, error) {
 		_ = json.Unmarshal(name, &other.Holder)
 		return nil, nil, other
 	}
+	removeDrafts(path)
 	// A full disk must not stand in the way of a teardown.
 	name, _ := json.Marshal(holder)
 	_ = os.WriteFile(path+".holder", name, 0o600)
@@ -95,7 +97,7 @@ func (l *diskLease) Release(context.Context) error {
 
 // WriteFile replaces a file in one durable step.
 func WriteFile(path string, data []byte, mode fs.FileMode) error {
-	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
+	file, err := os.CreateTemp(filepath.Dir(path), draftPrefix(path)+"*")
 	if err != nil {
 		return err
 	}
@@ -109,6 +111,20 @@ func WriteFile(path string, data []byte, mode fs.FileMode) error {
 		return err
 	}
 	return syncDir(filepath.Dir(path))
+}
+
+func draftPrefix(path string) string { return "." + filepath.Base(path) + "." }
+
+// removeDrafts removes what a WriteFile that was killed has left, which may hold keys. Nobody else
+// may be writing the path.
+func removeDrafts(path string) {
+	dir := filepath.Dir(path)
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if number, found := strings.CutPrefix(entry.Name(), draftPrefix(path)); found && strings.Trim(number, "0123456789") == "" {
+			_ = os.Remove(filepath.Join(dir, entry.Name()))
+		}
+	}
 }
 
 func writeAndClose(file *os.File, data []byte) error {

@@ -283,3 +283,26 @@ func BenchmarkCommitFrom2000Hosts(b *testing.B) {
 		running.Wait()
 	}
 }
+
+// A journal holds keys, so a copy must not outlast it.
+func TestOpeningRemovesTheCopyThatAKilledRewriteLeft(t *testing.T) {
+	disk, data := threeWrites(t)
+	dir := filepath.Dir(string(disk))
+	unfinished, other := filepath.Join(dir, ".journal.4189822046"), filepath.Join(dir, ".buckets.json.17")
+	if err := errors.Join(os.WriteFile(unfinished, data, 0o600), os.WriteFile(other, nil, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	lease, read, err := disk.Lock(t.Context(), state.Holder{})
+	if err != nil || !bytes.Equal(read, data) {
+		t.Fatalf("Lock gave %q, %v", read, err)
+	}
+	if err := lease.Release(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := os.Stat(unfinished); !errors.Is(err, os.ErrNotExist) {
+		t.Errorf("the copy is left: %v", err)
+	}
+	if _, err := os.Stat(other); err != nil {
+		t.Errorf("what another muster may be writing is gone: %v", err)
+	}
+}
